@@ -1,0 +1,11 @@
+# MODULE_TOPIC.c is a cmocka program that tests src/MODULE.
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX MATCH "^[a-z]+" module ${name})
+  add_executable(test_${name} ${source})
+  target_link_libraries(test_${name} dielb_${module} PkgConfig::cmocka m)
+  target_compile_definitions(test_${name} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_test(NAME ${name} COMMAND test_${name})
+endforeach()
