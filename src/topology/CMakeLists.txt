@@ -1,0 +1,1 @@
+dielb_module(topology USES base PACKAGES hwloc numa)
