@@ -1,0 +1,1 @@
+dielb_module(control USES base PACKAGES jansson LIBRARIES ev)
