@@ -1,0 +1,141 @@
+/* Local mode after XDP: handing a connection to its die's socket, and watching the replies. */
+#pragma once
+
+#include "admit.h"
+#include "probe.h"
+
+/* Gives the listener that the packet's flow belongs to, or 0. */
+GLOBAL int find_listener(struct packet *p)
+{
+    if (!p)
+        return 0;
+    p->entry = find_destination(p, p->v6);
+    if (!(p->entry & INDEX_IS_FRONTEND))
+        return 0;
+    p->key = flow_key(&p->source, p->source_port, p->entry, p->v6);
+    if (!flow_at_home(p, &p->source, p->v6, false) && follow_flow(p) != GO_ON)
+        return 0;
+    return flow_mode(p->state) == MODE_LOCAL ? (int)flow_target(p->state) : 0;
+}
+
+INLINE bool assign(struct bpf_sk_lookup *context, __u32 listener)
+{
+    struct bpf_sock *socket = bpf_map_lookup_elem(&listeners, &listener);
+
+    if (!socket)
+        return false;
+    long failed = bpf_sk_assign(context, socket, BPF_SK_LOOKUP_F_NO_REUSEPORT);
+    bpf_sk_release(socket);
+    return !failed;
+}
+
+INLINE struct ip ip_from_words(__u32 first, __u32 second, __u32 third, __u32 fourth)
+{
+    return (struct ip){{first | (__u64)second << 32, third | (__u64)fourth << 32}};
+}
+
+#define IP_FROM(words)                                                                 \
+    ip_from_words(READ_ONCE((words)[0]), READ_ONCE((words)[1]), READ_ONCE((words)[2]), \
+                  READ_ONCE((words)[3]))
+
+INLINE void parse_lookup(const struct bpf_sk_lookup *context, struct packet *p)
+{
+    p->v6 = context->family == FAMILY_V6;
+    p->protocol = context->protocol;
+    p->source_port = context->remote_port;
+    p->destination_port = bpf_htons(context->local_port);
+    if (p->v6) {
+        p->source = IP_FROM(context->remote_ip6);
+        p->destination = IP_FROM(context->local_ip6);
+    } else {
+        p->source.word[0] = READ_ONCE(context->remote_ip4);
+        p->destination.word[0] = READ_ONCE(context->local_ip4);
+    }
+}
+
+INLINE int deliver(struct bpf_sk_lookup *context, struct packet *p)
+{
+    if (ip_equal(&p->source, &p->destination, true)) {
+        struct probe *probe =
+            probe_find(p->source_port, p->destination_port, p->protocol, &p->source);
+
+        /* A check must not pass by reaching another member of the group. */
+        if (probe && probe->mode == MODE_LOCAL)
+            return assign(context, probe->target) ? SK_PASS : SK_DROP;
+    }
+    __u32 id = find_listener(p);
+    struct endpoint_slot *listener = endpoint_at(id);
+
+    if (id && listener && !listener->by_lookup && !assign(context, id))
+        count_fallback(p, FALLBACK_NO_LISTENER);
+    return SK_PASS;
+}
+
+INLINE struct bpf_sock *lookup_socket(struct __sk_buff *skb, const struct packet *p,
+                                      const struct ip *address, __be16 port, __be16 remote_port)
+{
+    struct bpf_sock_tuple tuple = {};
+
+    if (!p->v6) {
+        tuple.ipv4 = (typeof(tuple.ipv4)){p->source.word[0], address->word[0], remote_port, port};
+        return bpf_skc_lookup_tcp(skb, &tuple, sizeof(tuple.ipv4), BPF_F_CURRENT_NETNS, 0);
+    }
+    __builtin_memcpy(tuple.ipv6.saddr, &p->source, sizeof(p->source));
+    __builtin_memcpy(tuple.ipv6.daddr, address, sizeof(*address));
+    tuple.ipv6.sport = remote_port;
+    tuple.ipv6.dport = port;
+    return bpf_skc_lookup_tcp(skb, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
+}
+
+/* An MPTCP listener is found by its own address. SYN cookies need it again for the first ACK. */
+GLOBAL int assign_by_lookup(struct __sk_buff *skb, struct packet *p)
+{
+    if (!p || p->protocol != IPPROTO_TCP || p->payload)
+        return 0;
+    struct endpoint_slot *listener = endpoint_at(find_listener(p));
+    if (!listener || !listener->by_lookup || p->state & FLOW_DIALECT)
+        return 0;
+    struct bpf_sock *socket =
+        lookup_socket(skb, p, &p->destination, p->destination_port, p->source_port);
+    if (socket) {
+        bool known =
+            socket->state != BPF_TCP_LISTEN && !(socket->state == BPF_TCP_TIME_WAIT && is_syn(p));
+
+        bpf_sk_release(socket);
+        if (known)
+            return 0;
+    }
+    bool bound = listener->address.word[0] | listener->address.word[1];
+    socket = lookup_socket(skb, p, bound ? &listener->address : &p->destination,
+                           endpoint_port(listener), 0);
+    long failed = !socket;
+    if (socket) {
+        failed = bpf_sk_assign(skb, socket, 0);
+        bpf_sk_release(socket);
+    }
+    if (failed && is_syn(p))
+        count_fallback(p, FALLBACK_NO_LISTENER);
+    return 0;
+}
+
+/* For a packet that leaves from a listen address. */
+INLINE void watch_reply(struct __sk_buff *skb, struct packet *p, bool v6)
+{
+    p->from_server = true;
+    p->now = bpf_jiffies64();
+    p->key = flow_key(&p->destination, p->destination_port, p->entry, v6);
+    /* The IP header can't hold the length of the largest offloaded packets. */
+    p->length = skb->len - p->l3;
+    if (!parse_segment(FRAME(skb), p))
+        return;
+    struct flow *flow = flow_at_home(p, &p->destination, v6, false) ?: flow_take(p, flow_find(p));
+    struct endpoint_slot *dialled = dialled_endpoint(p);
+    if (!flow || !dialled || flow_mode(p->state) != MODE_LOCAL)
+        return;
+    count_packet(p, true);
+    if (track_plain_reply(p, flow, dialled))
+        return;
+    if ((p->state & FLOW_DIALECT) == FLOW_HTTP2 && p->payload >= sizeof(p->head))
+        bpf_skb_load_bytes(skb, skb->len - p->payload, &p->head, sizeof(p->head));
+    track(p, flow, false);
+}

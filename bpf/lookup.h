@@ -1,0 +1,124 @@
+/* Questions to the plan: is this packet ours, and whose? */
+#pragma once
+
+#include "packet.h"
+
+INLINE struct plan *plan_of(const struct packet *p)
+{
+    return SLOT(plans, p->plan);
+}
+
+INLINE struct frontend *frontend_of(const struct packet *p)
+{
+    return SLOT(plan_of(p)->frontends, p->entry >> INDEX_FRONTEND_SHIFT);
+}
+
+INLINE struct endpoint_slot *endpoint_at(__u32 id)
+{
+    return array_at(&endpoints, (__u16)id);
+}
+
+INLINE struct endpoint_slot *dialled_endpoint(const struct packet *p)
+{
+    return endpoint_at(p->key >> FLOW_KEY_ENDPOINT_SHIFT);
+}
+
+INLINE __be16 endpoint_port(const struct endpoint_slot *endpoint)
+{
+    return (__be16)endpoint->tag;
+}
+
+INLINE bool endpoint_is_v6(const struct endpoint_slot *endpoint)
+{
+    return endpoint->tag >> 24;
+}
+
+INLINE bool entry_matches(__u32 entry, const struct ip *address, __u32 tag, bool v6)
+{
+    if (!entry)
+        return false;
+    struct endpoint_slot *endpoint = endpoint_at(entry);
+    return endpoint && endpoint->tag == tag && ip_equal(&endpoint->address, address, v6);
+}
+
+/* Gives the endpoint's entry in the index, or 0. */
+INLINE __u32 index_find(const struct plan *plan, const struct ip *address, __u32 tag, bool v6)
+{
+    __u64 hash = hash_endpoint(address, tag, v6, plan->index_seed);
+    __u32 entry = plan->index[index_slot(hash, 0, plan->index_mask)];
+
+    if (entry_matches(entry, address, tag, v6))
+        return entry;
+    entry = plan->index[index_slot(hash, 1, plan->index_mask)];
+    return entry_matches(entry, address, tag, v6) ? entry : 0;
+}
+
+INLINE __u32 find_destination(const struct packet *p, bool v6)
+{
+    return index_find(plan_of(p), &p->destination,
+                      endpoint_tag(p->destination_port, p->protocol, v6), v6);
+}
+
+INLINE __u32 find_source(const struct packet *p, bool v6)
+{
+    return index_find(plan_of(p), &p->source, endpoint_tag(p->source_port, p->protocol, v6), v6);
+}
+
+/* For the rare paths, where one copy of the code matters more than a call. */
+GLOBAL int find_endpoint(const struct packet *p, const struct ip *address, __u32 tag)
+{
+    return p && address ? (int)index_find(plan_of(p), address, tag, p->v6) : 0;
+}
+
+GLOBAL int filter_admits(const struct packet *p, __u32 kind, __u32 owner)
+{
+    if (!p)
+        return false;
+    struct filter_key key = {
+        .bits = FILTER_SCOPE_BITS + 128,
+        .owner = owner,
+        .kind = kind,
+        .v6 = p->v6,
+        .generation = plan_of(p)->filter_generation,
+    };
+    __builtin_memcpy(key.address, &p->source, sizeof(key.address));
+    __u8 *admitted = bpf_map_lookup_elem(&filters, &key);
+    return admitted && *admitted;
+}
+
+/* Gives the device that the packet would enter the IP stack by, or 0 for another VLAN's. */
+GLOBAL int routed_ingress(const struct packet *p, __u32 ifindex)
+{
+    if (!p)
+        return 0;
+    struct plan *plan = plan_of(p);
+    __u32 found = ifindex;
+
+    for (__u32 i = 0; i < PORT_SLOTS && i < plan->port_count; i++) {
+        const struct port *port = &plan->ports[i];
+
+        if (port->ifindex != ifindex)
+            continue;
+        if (port->vlan == p->vlan || (port->hides_tags && !p->vlan))
+            return (int)port->routed_ifindex;
+        found = 0;
+    }
+    return (int)found;
+}
+
+/* XDP also sees frames for other hosts: flooded by a switch, or while tcpdump runs. */
+GLOBAL int is_addressed_to_us(struct xdp_md *context, const struct packet *p)
+{
+    __u64 *start = frame_at(FRAME(context), 0, sizeof(*start));
+
+    if (!p || !start)
+        return false;
+    struct plan *plan = plan_of(p);
+    __u64 mac = *start << 16 >> 16;
+
+    for (__u32 i = 0; i < MAC_SLOTS && i < plan->mac_count; i++) {
+        if (plan->macs[i] == mac)
+            return true;
+    }
+    return !plan->mac_count;
+}

@@ -1,0 +1,258 @@
+/* Parsing: what a packet says, and what has been found out about it so far. */
+#pragma once
+
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/tcp.h>
+#include <linux/udp.h>
+
+#include "maps.h"
+
+enum {
+    TCP_FIN = 0x01,
+    TCP_SYN = 0x02,
+    TCP_RST = 0x04,
+    TCP_ACK = 0x10,
+    TCP_FLAGS_OFFSET = 13,
+    IP_DONT_FRAGMENT = 0x4000,
+    IP_MORE_FRAGMENTS = 0x2000,
+    IP_FRAGMENT_OFFSET = 0x1fff,
+    VLAN_SIZE = 4,
+    VLAN_ID_MASK = 0xfff,
+    HEADER_SPACE = 4096, /* every offset is below this */
+    MAX_EXTENSION_HEADERS = 6,
+};
+
+enum shape {
+    SHAPE_WHOLE,
+    SHAPE_FIRST_FRAGMENT,
+    SHAPE_LATER_FRAGMENT, /* from here on: belongs to a flow, but has no ports of its own */
+    SHAPE_ICMP_ERROR,
+};
+
+struct packet {
+    struct ip source, destination;
+    __be16 source_port, destination_port;
+    __u16 l3, l4; /* offsets in the frame */
+    __u32 length; /* from l3 on */
+    __u8 v6, protocol, shape, from_server;
+    __u32 seq, ack, payload;
+    __u32 head; /* the first four bytes of the payload */
+    __u32 now;  /* jiffies */
+    __u8 flags; /* of TCP, less those that change nothing; UDP reads as a plain ACK */
+    __u8 plan;
+    __u16 vlan;
+    __u32 entry; /* from the index */
+    __u32 fragment_id;
+    __u64 key, state; /* of its flow */
+};
+
+/* What a stage tells the one that called it. */
+enum outcome {
+    GO_ON,
+    LEAVE,
+    DROPPED,
+    REFUSE,
+    AGAIN
+};
+
+struct frame {
+    void *data, *end;
+};
+
+#define FRAME(context)                                        \
+    ((struct frame){(void *)(long)READ_ONCE((context)->data), \
+                    (void *)(long)READ_ONCE((context)->data_end)})
+
+INLINE void *frame_at(struct frame frame, __u64 offset, __u32 size)
+{
+    void *start =
+        frame.data + (__builtin_constant_p(offset) ? offset : masked(offset, HEADER_SPACE));
+
+    return start + size <= frame.end ? start : NULL;
+}
+
+INLINE __u32 ip_header_size(bool v6)
+{
+    return v6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);
+}
+
+INLINE __be16 ether_type(bool v6)
+{
+    return v6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+}
+
+INLINE bool ip_equal(const struct ip *a, const struct ip *b, bool v6)
+{
+    return a->word[0] == b->word[0] && (!v6 || a->word[1] == b->word[1]);
+}
+
+INLINE const struct ip *client_address(const struct packet *p)
+{
+    return p->from_server ? &p->destination : &p->source;
+}
+
+INLINE __be16 client_port(const struct packet *p)
+{
+    return p->from_server ? p->destination_port : p->source_port;
+}
+
+INLINE bool is_syn(const struct packet *p)
+{
+    return (p->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
+}
+
+/* Gives the offset of the IP header, or 0 if there is none for us. */
+INLINE __u32 parse_ethernet(struct frame frame, struct packet *p)
+{
+    struct ethhdr *ethernet = frame_at(frame, 0, ETH_HLEN + VLAN_SIZE);
+    __u32 l3 = ETH_HLEN;
+
+    if (!ethernet)
+        return 0;
+    __be16 type = ethernet->h_proto;
+    if (settings.vlans && type == bpf_htons(ETH_P_8021Q)) {
+        __be16 *tag = (__be16 *)(ethernet + 1);
+
+        p->vlan = bpf_ntohs(tag[0]) & VLAN_ID_MASK;
+        type = tag[1];
+        l3 += VLAN_SIZE;
+    }
+    if (type == ether_type(false))
+        return l3;
+    p->v6 = true;
+    return type == ether_type(true) ? l3 : 0;
+}
+
+INLINE bool parse_ipv4(struct frame frame, struct packet *p, __u32 l3)
+{
+    struct iphdr *ip = frame_at(frame, l3, sizeof(*ip));
+
+    if (!ip || ip->ihl < 5)
+        return false;
+    p->source.word[0] = ip->saddr;
+    p->destination.word[0] = ip->daddr;
+    p->protocol = ip->protocol;
+    p->length = bpf_ntohs(ip->tot_len);
+    p->l4 = l3 + ip->ihl * 4;
+    if (unlikely(ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_FRAGMENT_OFFSET))) {
+        p->shape = ip->frag_off & bpf_htons(IP_FRAGMENT_OFFSET) ? SHAPE_LATER_FRAGMENT
+                                                                : SHAPE_FIRST_FRAGMENT;
+        p->fragment_id = ip->id;
+    }
+    return true;
+}
+
+INLINE bool is_extension(__u8 protocol)
+{
+    return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
+           protocol == IPPROTO_FRAGMENT || protocol == IPPROTO_DSTOPTS;
+}
+
+/* Steps over one IPv6 extension header, given its first eight bytes. */
+GLOBAL int skip_extension(struct packet *p, __u64 bytes)
+{
+    __u32 size = ((__u8)(bytes >> 8) + 1) * 8;
+
+    if (!p)
+        return LEAVE;
+    /* With segments left, the destination is only a stop on the way. */
+    if (p->protocol == IPPROTO_ROUTING && (__u8)(bytes >> 24))
+        return LEAVE;
+    if (p->protocol == IPPROTO_FRAGMENT) {
+        p->shape =
+            bpf_ntohs((__be16)(bytes >> 16)) >> 3 ? SHAPE_LATER_FRAGMENT : SHAPE_FIRST_FRAGMENT;
+        p->fragment_id = bytes >> 32;
+        size = 8;
+    }
+    p->protocol = (__u8)bytes;
+    p->l4 += size;
+    if (p->l4 >= HEADER_SPACE / 2)
+        return LEAVE;
+    return is_extension(p->protocol) && p->shape != SHAPE_LATER_FRAGMENT ? AGAIN : GO_ON;
+}
+
+INLINE bool parse_ipv6(struct frame frame, struct packet *p, __u32 l3)
+{
+    struct ipv6hdr *ip = frame_at(frame, l3, sizeof(*ip));
+
+    if (!ip)
+        return false;
+    p->source = *(struct ip *)&ip->saddr;
+    p->destination = *(struct ip *)&ip->daddr;
+    p->protocol = ip->nexthdr;
+    p->length = bpf_ntohs(ip->payload_len) + sizeof(*ip);
+    p->l4 = l3 + sizeof(*ip);
+    if (likely(p->protocol == IPPROTO_TCP || !is_extension(p->protocol)))
+        return true;
+    for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
+        __u64 *header = frame_at(frame, p->l4, sizeof(*header));
+        int outcome = header ? skip_extension(p, *header) : LEAVE;
+
+        if (outcome != AGAIN)
+            return outcome == GO_ON;
+    }
+    return false;
+}
+
+INLINE bool parse_ip(struct frame frame, struct packet *p, __u32 l3, bool v6)
+{
+    p->l3 = l3;
+    return v6 ? parse_ipv6(frame, p, l3) : parse_ipv4(frame, p, l3);
+}
+
+INLINE bool has_ports(const struct packet *p)
+{
+    return (p->protocol == IPPROTO_TCP || p->protocol == IPPROTO_UDP) &&
+           p->shape != SHAPE_LATER_FRAGMENT;
+}
+
+INLINE bool parse_ports(struct frame frame, struct packet *p)
+{
+    struct udphdr *ports = frame_at(frame, p->l4, sizeof(*ports));
+
+    if (!ports)
+        return false;
+    p->source_port = ports->source;
+    p->destination_port = ports->dest;
+    return true;
+}
+
+/* The rest of the TCP or UDP header, read only once the packet is known to be ours. */
+INLINE bool parse_segment(struct frame frame, struct packet *p)
+{
+    __u32 start = p->l4 + sizeof(struct udphdr);
+
+    p->flags = TCP_ACK;
+    if (p->protocol == IPPROTO_TCP) {
+        struct tcphdr *tcp = frame_at(frame, p->l4, sizeof(*tcp));
+
+        if (!tcp || tcp->doff < 5)
+            return false;
+        p->seq = bpf_ntohl(tcp->seq);
+        p->ack = bpf_ntohl(tcp->ack_seq);
+        p->flags = ((__u8 *)tcp)[TCP_FLAGS_OFFSET] & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK);
+        start = p->l4 + tcp->doff * 4;
+    }
+    __s32 payload = (__s32)(p->l3 + p->length - start);
+    if (payload <= 0)
+        return payload == 0;
+    p->payload = payload;
+    __u32 *head = frame_at(frame, start, sizeof(*head));
+    if (head)
+        p->head = *head;
+    return true;
+}
+
+/* Where the checksum lies that covers the addresses, from l4; 0 if there is none. */
+INLINE __u32 checksum_offset(const struct packet *p)
+{
+    if (p->shape == SHAPE_ICMP_ERROR)
+        return p->v6 ? 2 : 0;
+    if (p->shape == SHAPE_LATER_FRAGMENT)
+        return 0;
+    return p->protocol == IPPROTO_TCP ? offsetof(struct tcphdr, check)
+                                      : offsetof(struct udphdr, check);
+}

@@ -1,0 +1,319 @@
+/*
+ * Follows a connection through its packets. A client's segment can end a flow only if its sequence
+ * numbers fit, which somebody off the path can't know.
+ */
+#pragma once
+
+#include "clock.h"
+#include "request.h"
+
+enum {
+    RESET_WINDOW = 1 << 16,
+    LOSS_WINDOW = 1 << 20,   /* how much of a stream may be lost on its way here */
+    FLIGHT_WINDOW = 1 << 24, /* how much may be sent and not yet acknowledged */
+    TRACK_ATTEMPTS = 3,
+};
+
+INLINE __u64 phase_of(const struct step *step)
+{
+    return step->state & FLOW_PHASE;
+}
+
+INLINE void enter_phase(struct step *step, __u64 phase)
+{
+    step->state = (step->state & ~FLOW_PHASE) | phase;
+    if (phase == FLOW_CLOSED)
+        stop_waiting(step);
+}
+
+INLINE bool within(__u32 seq, __u32 expected, __u32 window)
+{
+    return seq - expected + window <= 2 * window;
+}
+
+INLINE bool misses_replies(__u64 state)
+{
+    return !(state & FLOW_SEEN_REPLY) && flow_mode(state) != MODE_NAT;
+}
+
+INLINE void server_reset(struct step *step, const struct packet *p)
+{
+    __u64 state = step->state;
+
+    if (phase_of(step) == FLOW_CLOSED)
+        return;
+    if (state & FLOW_SEEN_REPLY) {
+        /* During a handshake, a forged ACK draws a reset that leaves the handshake standing. */
+        if (phase_of(step) == FLOW_OPENING || !within(p->seq, step->server_seq, FLIGHT_WINDOW))
+            return;
+    }
+    if (state & FLOW_PENDING && !(state & FLOW_CLIENT_FIN))
+        step->did |= DID_FAIL;
+    enter_phase(step, FLOW_CLOSED);
+}
+
+INLINE void server_finished(struct step *step)
+{
+    if ((step->state & (FLOW_PENDING_FULLY | FLOW_CLIENT_FIN)) == FLOW_PENDING_FULLY)
+        step->did |= DID_FAIL;
+    stop_waiting(step);
+    step->state |= FLOW_SERVER_FIN;
+    if (step->state & FLOW_CLIENT_FIN)
+        enter_phase(step, FLOW_CLOSED);
+}
+
+INLINE void server_segment(struct step *step, const struct packet *p)
+{
+    bool fits = !(step->state & FLOW_SEEN_REPLY) || within(p->seq, step->server_seq, FLIGHT_WINDOW);
+
+    if (p->flags & TCP_SYN) {
+        /* The client has reused its port, and the server has accepted that. */
+        if (phase_of(step) != FLOW_OPENING && p->seq + 1 != step->server_seq)
+            step->state =
+                (step->state & (FLOW_IDENTITY | FLOW_TWIN) & ~FLOW_ADOPTED) | FLOW_OPENING;
+    } else if (phase_of(step) == FLOW_CLOSED) {
+        /* A bare ACK is how a server challenges a reset that was close but not exact. */
+        if (step->state & FLOW_CLIENT_RESET && p->flags == TCP_ACK && !p->payload)
+            enter_phase(step, FLOW_OPEN);
+    } else {
+        if (p->payload) {
+            enter_phase(step, FLOW_OPEN);
+            server_spoke(step, p->payload, p->head, p->now);
+        }
+        if (p->flags & TCP_FIN && fits)
+            server_finished(step);
+    }
+    if (phase_of(step) != FLOW_CLOSED)
+        step->state &= ~FLOW_CLIENT_RESET;
+    step->client_seq = p->ack;
+    step->server_seq = p->seq + p->payload + !!(p->flags & (TCP_SYN | TCP_FIN));
+}
+
+GLOBAL int step_server(struct step *step, const struct packet *p)
+{
+    if (!step || !p)
+        return 0;
+    if (p->protocol == IPPROTO_UDP)
+        server_spoke(step, p->payload, 0, p->now);
+    else if (p->flags & TCP_RST)
+        server_reset(step, p);
+    else
+        server_segment(step, p);
+    step->state |= FLOW_SEEN_REPLY;
+    return 0;
+}
+
+/* With no replies to go by, an advance of the client's ACK number stands for one. */
+INLINE bool infer_reply(struct step *step, const struct packet *p)
+{
+    __s32 sent = (__s32)(p->seq - step->client_seq);
+    __s32 received = (__s32)(p->ack - step->server_seq);
+    bool fits = !sent || !received ||
+                (within(p->seq, step->client_seq, LOSS_WINDOW) &&
+                 within(p->ack, step->server_seq, FLIGHT_WINDOW));
+
+    if (phase_of(step) == FLOW_OPENING) {
+        /* The same stray packet twice proves nothing. */
+        if (fits && (!(step->state & FLOW_ADOPTED) || sent > 0 || received > 0))
+            enter_phase(step, FLOW_OPEN);
+        step->client_seq = p->seq;
+        step->server_seq = p->ack;
+        return phase_of(step) == FLOW_OPEN;
+    }
+    if (fits && received > 0) {
+        step->server_seq = p->ack;
+        server_spoke(step, received, 0, p->now);
+    }
+    return fits;
+}
+
+INLINE void client_reset(struct step *step, const struct packet *p)
+{
+    __u32 window = misses_replies(step->state) ? 1 : RESET_WINDOW;
+
+    if (phase_of(step) == FLOW_CLOSED || p->seq - step->client_seq + 1 > window)
+        return;
+    if (phase_of(step) == FLOW_OPEN && !(step->state & (FLOW_SERVER_FIN | FLOW_CLIENT_FIN)))
+        step->state |= FLOW_CLIENT_RESET;
+    enter_phase(step, FLOW_CLOSED);
+}
+
+INLINE void client_segment(struct step *step, const struct packet *p, __u32 full_epoch)
+{
+    bool blind = misses_replies(step->state);
+    __u32 end = p->seq + p->payload + (p->flags & TCP_FIN);
+
+    if (blind && !infer_reply(step, p))
+        return;
+    if (phase_of(step) == FLOW_OPENING) {
+        if (!(step->state & FLOW_SEEN_REPLY) || p->ack != step->server_seq)
+            return;
+        enter_phase(step, FLOW_OPEN);
+    }
+    if (end - step->client_seq > FLIGHT_WINDOW)
+        return;
+    /* Bytes that the server already has are a retransmission, not a request. */
+    if (end != step->client_seq)
+        client_spoke(step, p, full_epoch);
+    if (p->flags & TCP_FIN)
+        step->state |= FLOW_CLIENT_FIN;
+    if (blind)
+        step->client_seq = end;
+    if (step->state & FLOW_CLIENT_FIN &&
+        (blind ? !(step->state & FLOW_PENDING_FULLY) : step->state & FLOW_SERVER_FIN))
+        enter_phase(step, FLOW_CLOSED);
+}
+
+/* A datagram after a reply shows a real client. `first` is the one that made the flow. */
+INLINE void client_datagram(struct step *step, bool first, __u32 full_epoch)
+{
+    bool sees_replies = flow_mode(step->state) == MODE_NAT || flow_mode(step->state) == MODE_LOCAL;
+
+    if (sees_replies ? step->state & FLOW_SEEN_REPLY : !first)
+        enter_phase(step, FLOW_OPEN);
+    if (sees_replies)
+        begin_request(step, full_epoch);
+}
+
+GLOBAL int step_client(struct step *step, const struct packet *p, __u32 full_epoch, int first)
+{
+    if (!step || !p)
+        return 0;
+    if (p->protocol == IPPROTO_UDP)
+        client_datagram(step, first, full_epoch);
+    else if (p->flags & TCP_RST)
+        client_reset(step, p);
+    else if (is_syn(p) && first)
+        client_spoke(step, p, full_epoch); /* TCP Fast Open */
+    else if ((p->flags & (TCP_SYN | TCP_ACK)) == TCP_ACK && phase_of(step) != FLOW_CLOSED)
+        client_segment(step, p, full_epoch);
+    return 0;
+}
+
+/* The position of the highest bit, from 1, by halving. */
+INLINE __u64 bit_length(__u64 value)
+{
+    __u64 length = 0;
+
+#pragma unroll
+    for (int shift = 8; shift; shift /= 2) {
+        __u64 above = ((1ULL << shift) - 1) - value;
+
+        OPAQUE(above);
+        above = (above >> 63) * shift;
+        length += above;
+        value >>= above;
+    }
+    return length + value;
+}
+
+INLINE void count_step(struct flow *flow, const struct step *step, __u32 now)
+{
+    union counter_row *row = row_of(flow_die(step->state));
+    __u32 now_us = clock_us(now);
+
+    if (!row)
+        return;
+    if (step->did & DID_ANSWER) {
+        __s32 waited_us = (__s32)(now_us - flow->started_us);
+        __u32 taken_us = waited_us > 0 ? waited_us : 0;
+        __u32 units = taken_us / (RESPONSE_BUCKET_NS / 1000);
+        __u32 most = 1 << (RESPONSE_BUCKETS - 2);
+
+        row->die.response_us += taken_us;
+        (*SLOT(row->die.responses, bit_length(units < most ? units : most)))++;
+    }
+    if (step->did & DID_ASK) {
+        flow->started_us = now_us;
+        row->die.requests++;
+    }
+    if (step->did & DID_FAIL)
+        row->die.resets++;
+}
+
+GLOBAL int track_once(struct packet *p, struct flow *flow, int first)
+{
+    struct endpoint_slot *dialled = p ? dialled_endpoint(p) : NULL;
+
+    if (!p || !flow || !dialled)
+        return AGAIN;
+    __u64 old = READ_ONCE(flow->state);
+    struct step step = {old, flow->client_seq, flow->server_seq};
+
+    if (!old || old & FLOW_MOVING || READ_ONCE(flow->key) != p->key)
+        return AGAIN;
+    if (p->from_server)
+        step_server(&step, p);
+    else
+        step_client(&step, p, p->now / dialled->epoch, first);
+    if (step.state != old && !flow_change(flow, old, step.state, step.epoch))
+        return AGAIN;
+    /* Where replies are seen only they move the numbers, so two CPUs never undo each other. */
+    if (p->from_server || misses_replies(old)) {
+        flow->client_seq = step.client_seq;
+        flow->server_seq = step.server_seq;
+    }
+    if (step.did)
+        count_step(flow, &step, p->now);
+    if ((old & FLOW_PHASE) == FLOW_OPENING && phase_of(&step) == FLOW_OPEN)
+        note_real_client(old);
+    flow_keep(flow, p->now, flow_timeout(step.state, p->protocol == IPPROTO_UDP, dialled->idle));
+    return GO_ON;
+}
+
+/* A packet that can't be accounted for is dropped, unless the kernel can deliver it anyway. */
+INLINE enum outcome track(struct packet *p, struct flow *flow, bool first)
+{
+    for (int i = 0; i < TRACK_ATTEMPTS; i++) {
+        if (likely(track_once(p, flow, first) == GO_ON))
+            return GO_ON;
+    }
+    if (flow_mode(p->state) == MODE_LOCAL || !flow_die(p->state))
+        return GO_ON;
+    return drop(p, DROP_FLOW_BUSY);
+}
+
+INLINE bool is_mid_stream(const struct packet *p)
+{
+    __u64 unusual = FLOW_CLIENT_FIN | FLOW_SERVER_FIN;
+
+    return p->flags == TCP_ACK && (p->state & (FLOW_PHASE | unusual)) == FLOW_OPEN;
+}
+
+/* These two deal with the packets that change no state, which are most, without a call. */
+INLINE bool track_plain_request(const struct packet *p, struct flow *flow,
+                                const struct endpoint_slot *dialled)
+{
+    if (!is_mid_stream(p))
+        return false;
+    bool blind = misses_replies(p->state);
+    bool asks = p->protocol == IPPROTO_TCP ? p->payload >= LEAST_REQUEST : !blind;
+
+    if (asks && !awaits_answer(p->state, p->now / dialled->epoch))
+        return false;
+    if (blind && p->protocol == IPPROTO_TCP) {
+        if (p->seq != flow->client_seq)
+            return false;
+        if ((__s32)(p->ack - flow->server_seq) > 0) {
+            if (p->state & FLOW_PENDING)
+                return false;
+            flow->server_seq = p->ack;
+        }
+        if (p->payload)
+            flow->client_seq += p->payload;
+    }
+    flow_keep(flow, p->now, dialled->idle);
+    return true;
+}
+
+INLINE bool track_plain_reply(const struct packet *p, struct flow *flow,
+                              const struct endpoint_slot *dialled)
+{
+    if (!is_mid_stream(p) || !(p->state & FLOW_SEEN_REPLY) ||
+        (p->state & FLOW_PENDING && (p->payload || p->protocol == IPPROTO_UDP)))
+        return false;
+    flow->client_seq = p->ack;
+    flow->server_seq = p->seq + p->payload;
+    flow_keep(flow, p->now, dialled->idle);
+    return true;
+}

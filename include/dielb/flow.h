@@ -1,0 +1,94 @@
+/* The flow table. Pinned: a change here is a new STATE_VERSION. */
+#pragma once
+
+#include "dielb/hash.h"
+
+/*
+ * A flow's state is one word, changed by compare-and-swap, so that only the winner adjusts the
+ * die's counts. It is 0 while the slot is free or being filled.
+ */
+#define FLOW_DIE 0x7fffULL /* 0: a client that reaches a target directly, left as it is */
+#define FLOW_TARGET_SHIFT 16
+#define FLOW_MODE_SHIFT 32
+#define FLOW_IDENTITY ((1ULL << 34) - 1)
+
+#define FLOW_OPENING (1ULL << 34) /* nothing yet proves that the client is real */
+#define FLOW_OPEN (2ULL << 34)
+#define FLOW_CLOSED (3ULL << 34) /* kept a little for the last packets */
+#define FLOW_PHASE (3ULL << 34)
+
+#define FLOW_PLAIN (1ULL << 36)
+#define FLOW_TLS (2ULL << 36)
+#define FLOW_HTTP2 (3ULL << 36) /* in the clear */
+#define FLOW_DIALECT (3ULL << 36)
+
+#define FLOW_ADOPTED (1ULL << 15)    /* first seen after its start */
+#define FLOW_SEEN_REPLY (1ULL << 38) /* otherwise the client's ACK numbers stand for replies */
+#define FLOW_WAITING (1ULL << 39)    /* a request is being timed */
+#define FLOW_CLIENT_FIN (1ULL << 40)
+#define FLOW_SERVER_FIN (1ULL << 41)
+#define FLOW_CLIENT_RESET (1ULL << 42)
+#define FLOW_TWIN (1ULL << 43)   /* another slot has this key; sequence numbers tell them apart */
+#define FLOW_MOVING (1ULL << 44) /* frozen while it is copied to another table */
+#define FLOW_SMALL_REPLY (1ULL << 45) /* a count of 0 to 4 */
+#define FLOW_SMALL_REPLIES_SPENT (4ULL << 45)
+
+/* Which lane of its die counts the flow as pending: see load.h. */
+#define FLOW_PENDING_BRIEFLY (1ULL << 48)
+#define FLOW_PENDING_FULLY (1ULL << 49)
+#define FLOW_EPOCH_SHIFT 50
+#define FLOW_EPOCH_MASK 0x3fffU
+#define FLOW_PENDING (~0ULL << 48)
+
+#define FLOW_KEY_PORT_SHIFT 32
+#define FLOW_KEY_ENDPOINT_SHIFT 48
+#define FLOW_KEY_CLIENT ((1ULL << FLOW_KEY_ENDPOINT_SHIFT) - 1)
+
+struct flow {
+    __u64 key; /* folded client address, client port, and the endpoint it dialled; 0: free */
+    __u64 state;
+    __u32 client_seq, server_seq; /* what each side should send next */
+    __u32 started_us;             /* the flow, then its latest request */
+    __u32 expires;                /* jiffies */
+};
+
+enum {
+    BUCKET_WAYS = 4,
+    /* A flow lies in its home bucket or, when that was full, in one of the next three. */
+    WINDOW_BUCKETS = 4,
+    WINDOW_SLOTS = BUCKET_WAYS * WINDOW_BUCKETS,
+};
+
+struct bucket {
+    struct flow flows[BUCKET_WAYS];
+    struct ip clients[BUCKET_WAYS]; /* IPv6 only */
+};
+
+_Static_assert(sizeof(struct bucket) == 192, "three cache lines");
+
+DIELB_INLINE __u32 flow_die(__u64 state)
+{
+    return state & FLOW_DIE;
+}
+
+DIELB_INLINE __u32 flow_target(__u64 state)
+{
+    return (__u16)(state >> FLOW_TARGET_SHIFT);
+}
+
+DIELB_INLINE __u32 flow_mode(__u64 state)
+{
+    return state >> FLOW_MODE_SHIFT & 3;
+}
+
+DIELB_INLINE __u64 flow_identity(__u64 die, __u64 target, __u64 mode)
+{
+    return die | target << FLOW_TARGET_SHIFT | mode << FLOW_MODE_SHIFT;
+}
+
+/* Whether the flow is among its die's connections. A stray packet alone does not make one. */
+DIELB_INLINE int flow_is_counted(__u64 state)
+{
+    return (state & FLOW_PHASE) == FLOW_OPEN ||
+           (state & (FLOW_PHASE | FLOW_ADOPTED)) == FLOW_OPENING;
+}
