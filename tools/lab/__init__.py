@@ -15,6 +15,7 @@ from .cgroup import Cgroup
 from .dielb import Dielb
 from .host import Host, Reply, endpoint
 from .lab import Lab
+from .model import Load, ModelDie
 from .nginx import Nginx
 from .process import CHECKOUT, LabError, Process, program, wait_until
 from .topologies import FrontBox, OneServer
@@ -27,6 +28,8 @@ __all__ = [
     "Host",
     "Lab",
     "LabError",
+    "Load",
+    "ModelDie",
     "Nginx",
     "OneServer",
     "Process",

@@ -72,9 +72,9 @@ class Process:
         if self.running:
             (os.killpg if children else os.kill)(self.pid, number)
 
-    def wait(self, timeout: float = 60) -> int:
+    def wait(self, timeout: float | None = 60) -> int:
         """The exit status, or minus the signal that ended it."""
-        return self._child.wait(timeout * PATIENCE)
+        return self._child.wait(timeout and timeout * PATIENCE)
 
     def stop(self) -> int:
         self.signal(signal.SIGTERM)

@@ -1,0 +1,1 @@
+dielb_add_folders(tools/bench/*)

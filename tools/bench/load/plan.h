@@ -1,0 +1,15 @@
+/* The load to make, from the command line. Times are in seconds. */
+#pragma once
+
+#include "bench.h"
+
+struct plan {
+    struct bench_endpoints targets, sources;
+    const char *path, *asset_prefix;
+    double rate, clients, pages, think, linger;
+    double assets, asset_choices;
+    double warmup, duration, timeout, seed;
+};
+
+/* Ends the program on wrong usage. */
+struct plan plan_parse(int argc, char **argv);
