@@ -153,7 +153,7 @@ static void ask(struct client *client)
     const struct plan *plan = &client->crowd->plan;
     bool is_asset = client->assets_left < (unsigned)plan->assets;
     char number[16] = "";
-    char request[512];
+    char request[3 * PLAN_TEXT_LIMIT];
 
     if (!ev_is_active(&client->io)) {
         start_connecting(client);
@@ -164,8 +164,9 @@ static void ask(struct client *client)
                  draw_zipf(&client->random, (unsigned)plan->asset_choices));
     int size =
         snprintf(request, sizeof(request),
-                 "GET %s%s HTTP/1.1\r\nHost: lab.test\r\nX-Seed: %016" PRIx64 "\r\n\r\n",
-                 is_asset ? plan->asset_prefix : plan->path, number, draw_bits(&client->random));
+                 "GET %s%s HTTP/1.1\r\nHost: lab.test\r\n%s\r\nX-Seed: %016" PRIx64 "\r\n\r\n",
+                 is_asset ? plan->asset_prefix : plan->path, number, plan->header,
+                 draw_bits(&client->random));
 
     if (send(client->io.fd, request, (size_t)size, MSG_NOSIGNAL) != size) {
         fail(client, client->phase == CONNECTING ? FAILURE_REFUSED : FAILURE_RESET);

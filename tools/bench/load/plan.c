@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PATH_LIMIT 256
-
 static const struct number_option {
     const char *name;
     size_t offset;
@@ -32,9 +30,13 @@ static const struct number_option {
 };
 
 static const struct option others[] = {
-    {"to", required_argument, NULL, 't'},   {"source", required_argument, NULL, 's'},
-    {"path", required_argument, NULL, 'p'}, {"asset-prefix", required_argument, NULL, 'a'},
-    {"help", no_argument, NULL, 'h'},       {0},
+    {"to", required_argument, NULL, 't'},
+    {"source", required_argument, NULL, 's'},
+    {"path", required_argument, NULL, 'p'},
+    {"asset-prefix", required_argument, NULL, 'a'},
+    {"header", required_argument, NULL, 'H'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
 };
 
 static _Noreturn void usage(FILE *stream, int status)
@@ -45,7 +47,8 @@ static _Noreturn void usage(FILE *stream, int status)
           "  --to ADDRESS:PORT  given several, each client keeps to one\n"
           "  --source ADDRESS   given several, each client keeps to one\n"
           "  --path PATH        a page's first request (/)\n"
-          "  --asset-prefix P   an asset's path is this and a number (/files/)\n",
+          "  --asset-prefix P   an asset's path is this and a number (/files/)\n"
+          "  --header LINE      one more header for every request\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         fprintf(stream, "  --%-16s %s (%g)\n", numbers[i].name, numbers[i].help,
@@ -58,16 +61,16 @@ static double *number_in(struct plan *plan, const struct number_option *number)
     return (double *)((char *)plan + number->offset);
 }
 
-static const char *checked_path(const char *path)
+static const char *one_line(const char *option, const char *text)
 {
-    if (path[0] != '/' || strlen(path) > PATH_LIMIT || strpbrk(path, " \r\n"))
-        errx(BENCH_USAGE_STATUS, "\"%s\" is not a path of at most %d bytes", path, PATH_LIMIT);
-    return path;
+    if (!text[0] || strlen(text) > PLAN_TEXT_LIMIT || strpbrk(text, "\r\n"))
+        errx(BENCH_USAGE_STATUS, "--%s: takes one line of 1 to %d bytes", option, PLAN_TEXT_LIMIT);
+    return text;
 }
 
 struct plan plan_parse(int argc, char **argv)
 {
-    struct plan plan = {.path = "/", .asset_prefix = "/files/"};
+    struct plan plan = {.path = "/", .asset_prefix = "/files/", .header = "Accept: */*"};
     struct option options[COUNT_OF(numbers) + COUNT_OF(others)];
     int index = 0;
 
@@ -85,9 +88,11 @@ struct plan plan_parse(int argc, char **argv)
         else if (letter == 's')
             bench_add_endpoint(&plan.sources, "source", optarg, false);
         else if (letter == 'p')
-            plan.path = checked_path(optarg);
+            plan.path = one_line("path", optarg);
         else if (letter == 'a')
-            plan.asset_prefix = checked_path(optarg);
+            plan.asset_prefix = one_line("asset-prefix", optarg);
+        else if (letter == 'H')
+            plan.header = one_line("header", optarg);
         else if (letter == 'h')
             usage(stdout, EXIT_SUCCESS);
         else

@@ -3,9 +3,11 @@
 
 #include "bench.h"
 
+#define PLAN_TEXT_LIMIT 256
+
 struct plan {
     struct bench_endpoints targets, sources;
-    const char *path, *asset_prefix;
+    const char *path, *asset_prefix, *header;
     double rate, clients, pages, think, linger;
     double assets, asset_choices;
     double warmup, duration, timeout, seed;
