@@ -120,9 +120,17 @@ def stage(server: str, setup: str, dies: list[Die]) -> Iterator[Site]:
 
 def load_for(clients: float, kind: str, arguments: argparse.Namespace) -> Json:
     think = THINK_S * arguments.scale
-    size = {"clients": max(1, round(clients))} if kind == "closed" else {"rate": clients / PAGES / think}
+    size = (
+        {"clients": max(1, round(clients))}
+        if kind == "closed"
+        else {"rate": clients / PAGES / think}
+    )
     timing = {key: getattr(arguments, key) for key in ("warmup", "duration", "seed")}
-    return {"pages": PAGES, "think": think, "timeout": 4 * TOLERABLE_S * arguments.scale} | size | timing
+    return (
+        {"pages": PAGES, "think": think, "timeout": 4 * TOLERABLE_S * arguments.scale}
+        | size
+        | timing
+    )
 
 
 def passes(report: Json, scale: float) -> bool:

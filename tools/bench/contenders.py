@@ -11,7 +11,6 @@ from .results import per_die
 
 WORKERS = 4
 WORK_S = 0.008
-SIGMA = 0.8
 
 HAPROXY = """
 global
@@ -41,7 +40,9 @@ def dielb(policy: str) -> Starter:
     def start(net: FrontBox, weights: Weights) -> None:
         # Dies pass their first checks moments apart, which must not start a ramp.
         config = net.config(policy=policy, slow_start="0s")
-        for die, weight in zip(config["services"]["web"]["dies"].values(), weights or (), strict=False):
+        for die, weight in zip(
+            config["services"]["web"]["dies"].values(), weights or (), strict=False
+        ):
             die["weight"] = weight
         start_dielb(net.box, config)
 
@@ -130,7 +131,7 @@ def _stage(contender: Contender, speeds: Sequence[float]) -> Iterator[FrontBox]:
         net = FrontBox(lab, contender.mode, len(speeds))
         spare_ports(net.client, net.box)
         for die, speed in zip(net.dies, speeds, strict=True):
-            ModelDie(die, die.name, speed=speed, workers=WORKERS, work=WORK_S, sigma=SIGMA).start()
+            ModelDie(die, die.name, speed=speed, workers=WORKERS, work=WORK_S).start()
         contender.start(net, contender.weights_for(speeds))
         yield net
 
@@ -143,4 +144,5 @@ def race(entries: Sequence[tuple[Contender, Json]], speeds: Sequence[float]) -> 
             Load(net.client, endpoint(net.service4, 80), **options)
             for net, (_, options) in zip(nets, entries, strict=True)
         ]
-        return [load.wait() for load in loads]
+        reports = [load.wait() for load in loads]
+    return reports

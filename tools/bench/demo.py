@@ -45,7 +45,9 @@ def measure_capacity(net: FrontBox, seconds: float) -> float:
 
 
 def frame(before: dict[str, Json], now: dict[str, Json]) -> str:
-    new = [die["connections_total"] - before[name]["connections_total"] for name, die in now.items()]
+    new = [
+        die["connections_total"] - before[name]["connections_total"] for name, die in now.items()
+    ]
     rows = []
     for (name, die), quota, count in zip(now.items(), QUOTAS, new, strict=True):
         share = count / max(1, sum(new))
@@ -95,7 +97,9 @@ def main() -> None:
         net = FrontBox(lab, "nat", len(QUOTAS))
         start_dies(net)
         capacity = measure_capacity(net, seconds / 4)
-        print(f"Together they serve {capacity:.0f} requests/s; clients will send {LOAD:.0%} of that.")
+        print(
+            f"Together they serve {capacity:.0f} requests/s; clients will send {LOAD:.0%} of that."
+        )
         with Dielb(net.box, config_for(net, "round-robin")) as dielb:
             dielb.wait_healthy()
             for policy in ("round-robin", "pending"):

@@ -1,9 +1,9 @@
 """Latency through a front box, before four model dies: dielb, HAProxy and nftables.
 
 A model die has 4 workers that wait instead of computing, for a log-normal time of mean 8 ms at
-speed 1. Every contender meets the same arrivals, think times and work. A failed request counts
-as the 5 s timeout. "lag" is the most that the load generator was late: if it is not small, the
-machine was too busy, and --jobs should be lower.
+speed 1 (sigma 1). Every contender meets the same arrivals, think times and work. A failed request
+counts as the 5 s timeout. "lag" is the most that the load generator was late: if it is not small,
+the machine was too busy, and --jobs should be lower.
 """
 
 import argparse

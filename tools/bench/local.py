@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from tools.lab import Lab, LabError, Load, ModelDie, OneServer, endpoint
 from tools.lab.dielb import Json
 
-from .contenders import SIGMA, spare_ports, start_dielb
+from .contenders import spare_ports, start_dielb
 from .results import Results, count, latency_columns, parse_arguments, run_main, shares
 
 NAMES = ("first", "second")
@@ -44,12 +44,13 @@ def stage(steer: str | None, quota: float | None) -> Iterator[OneServer]:
                 reuseport=True,
                 burn=True,
                 work=WORK_S,
-                sigma=SIGMA,
             ).start()
         if steer:
             dies = {name: {"cpus": cpu} for name, cpu in zip(NAMES, cpus, strict=True)}
             listen = endpoint(net.service4, 80)
-            start_dielb(net.server, net.config(listen=listen, dies=dies, steer=steer, slow_start="0s"))
+            start_dielb(
+                net.server, net.config(listen=listen, dies=dies, steer=steer, slow_start="0s")
+            )
         yield net
 
 

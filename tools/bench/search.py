@@ -28,7 +28,7 @@ class Bisection:
     def best(self) -> Json | None:
         """The report of the highest load that passed."""
         passed = [trial for trial in self.trials if trial["passed"]]
-        return max(passed, key=lambda trial: trial["load"], default=None)
+        return passed[-1] if passed else None
 
     def record(self, passed: bool, report: Json) -> None:
         self.trials.append({"load": self.load, "passed": passed, **report})
@@ -38,7 +38,7 @@ class Bisection:
             self._high = self.load
         self._steps_left -= 1
         one_sided = all(trial["passed"] == passed for trial in self.trials)
-        if self.done and one_sided and 1 < self._steps and len(self.trials) < 3 * self._steps:
+        if self.done and one_sided and self._steps > 1 and len(self.trials) < 3 * self._steps:
             self._steps_left = self._steps
             if passed:
                 self._high = self._low * self._span

@@ -55,7 +55,9 @@ class ModelDie:
         self._options: dict[str, Option] = {"listen": listen, "control": self._control, **options}
 
     def start(self) -> Self:
-        words = _words({**self._options, "name": self.name, "speed": self.speed, "fault": self.fault})
+        words = _words(
+            {**self._options, "name": self.name, "speed": self.speed, "fault": self.fault}
+        )
         argv = (*self._launcher, program("bench-die"), *words)
         self.process = self.host.spawn(*argv, cgroup=self._cgroup)
         self.process.wait_ready(lambda: "listening" in self.process.log, "the die to listen")
