@@ -1,0 +1,1 @@
+dielb_module(policy LIBRARIES m)
