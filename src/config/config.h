@@ -105,3 +105,6 @@ int config_parse_policy(const char *text, enum policy *policy, struct error *err
 int config_parse_weight(const char *text, int *weight, struct error *error);
 int config_parse_duration(const char *text, uint32_t *ms, struct error *error);
 int config_parse_die_unit(const char *text, enum die_unit *unit, struct error *error);
+
+/* Every key that a file can hold, for tests of the manual. NULL past the last. */
+const char *config_key_name(size_t index);

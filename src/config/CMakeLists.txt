@@ -1,0 +1,1 @@
+dielb_module(config USES base PACKAGES yaml-0.1)
