@@ -45,7 +45,7 @@ void evidence_forget(struct weights_state *state)
     state->active_ms = 0;
     state->answers = state->waited_ms = state->stalled_ms = state->in_service = 0;
     state->connections = state->resets = state->failed_checks = 0;
-    state->best_latency_ms = 0;
+    state->last_latency_ms = state->best_latency_ms = 0;
     state->cap_lifted = false;
 }
 
@@ -63,6 +63,7 @@ static float time_waited(struct weights_state *state, const struct weights_input
     float reported_ms = since(input->totals.response_ns, state->totals.response_ns) / 1e6F;
     float counted_ms = state->stalled_ms;
 
+    state->last_latency_ms = reported_ms / since(input->totals.answers, state->totals.answers);
     state->stalled_ms = 0;
     return MAX(reported_ms - counted_ms, 0);
 }

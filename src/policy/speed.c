@@ -16,6 +16,8 @@
 #define LEAST_DIFFERENCE 0.12F
 #define NOISE 2.5F
 #define OUTLIER 3.0F /* as a logarithm: 20 times, which even one request proves */
+#define DOUBT_ONCE_SLOW 0.6F
+#define JITTER_MS 0.2F /* added to both sides: the scheduler makes such differences */
 #define NEARLY_FASTEST 0.9F
 #define SLOWEST (1.0F / 16)
 
@@ -95,12 +97,19 @@ static struct usual find_usual(const struct weights_die *dies, size_t count)
 static void judge_cap(struct weights_die *die, const struct usual *usual)
 {
     struct weights_state *state = die->state;
-    bool genuine = is_measured(die) && state->in_service >= WORKING &&
-                   mean_latency_ms(state) * PLAUSIBLE_LEAD >= usual->best_high_ms &&
-                   mean_latency_ms(state) * IMPLAUSIBLE_LEAD <= usual->latency_ms &&
+    float latency_ms = is_measured(die) ? mean_latency_ms(state) : 0;
+    /* The mean alone would look plausible for a while after the die starts to fail. */
+    float quickest_ms = MIN(latency_ms, state->last_latency_ms);
+    bool genuine = state->in_service >= WORKING && quickest_ms > 0 &&
+                   quickest_ms * PLAUSIBLE_LEAD >= usual->best_high_ms &&
                    evidence_reset_share(state) < 0.05F && state->failed_checks < 0.1F;
 
-    state->cap_lifted = genuine && (state->cap_lifted || 2 * usual->queueing > usual->measured);
+    if (state->cap_lifted)
+        state->cap_lifted = genuine && latency_ms <= usual->latency_ms;
+    else
+        state->cap_lifted = genuine && 2 * usual->queueing > usual->measured &&
+                            latency_ms * QUEUEING <= usual->latency_ms &&
+                            latency_ms <= 2 * quickest_ms;
 }
 
 /* Against the usual die. Equal dies must get exactly 1: on idle dies the least lead wins all. */
@@ -111,8 +120,13 @@ static float speed_by_latency(const struct weights_die *die)
     if (output->usual_latency_ms <= 0)
         return 1;
 
-    float lead = logf(output->usual_latency_ms / output->latency_ms);
+    float lead = logf((output->usual_latency_ms + JITTER_MS) / (output->latency_ms + JITTER_MS));
     float doubt = MIN(LEAST_DIFFERENCE + NOISE / sqrtf(die->state->answers + 0.1F), OUTLIER);
+
+    /* A lower weight shortens the die's queue, which hides the very difference that caused it. */
+    if (output->speed > 0 && output->speed < 1)
+        doubt *= DOUBT_ONCE_SLOW;
+
     float belief = MIN(MAX(2 * fabsf(lead) / doubt - 1.5F, 0), 1);
 
     return expf(LATENCY_POWER * belief * lead);

@@ -36,11 +36,12 @@ struct weights_state {
     uint64_t active_ms;          /* the last tick with traffic or a failure; 0: long ago */
     float answers, waited_ms, connections, resets, failed_checks; /* fading sums */
     float stalled_ms;      /* part of `waited_ms` that no answer has reported yet */
+    float last_latency_ms; /* of the last tick with answers */
     float best_latency_ms; /* the response time without a queue; 0: unknown */
     float in_service, cpu_use, accept_queue, remote_share; /* moving means */
     uint32_t pending;                                      /* at the last tick */
     uint8_t slow_starting, cap_lifted;
-    uint8_t padding[6];
+    uint8_t padding[2];
 };
 _Static_assert(sizeof(struct weights_state) == 144, "the layout is shared with later daemons");
 
