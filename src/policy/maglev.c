@@ -3,6 +3,11 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+enum {
+    MOST_TURNS = 4 * HASH_TABLE_SIZE
+};
 
 /* A die's walk over the table, in an order that follows from its name. */
 struct walker {
@@ -73,10 +78,8 @@ static void take_turns(uint8_t *table, struct walker *walkers, size_t count, uin
     for (uint32_t round = 0; round < rounds; round++) {
         for (struct walker *walker = walkers; walker < walkers + count; walker++) {
             walker->credit += walker->quota;
-            if (walker->credit >= rounds) {
-                walker->credit -= rounds;
+            for (; walker->credit >= rounds; walker->credit -= rounds)
                 claim(table, taken, walker);
-            }
         }
     }
 }
@@ -108,6 +111,10 @@ bool maglev_fill(uint8_t table[HASH_TABLE_SIZE], const struct maglev_die *dies, 
         return walker_count;
     }
     qsort(walkers, walker_count, sizeof(*walkers), compare_walkers);
-    take_turns(table, walkers, walker_count, set_quotas(walkers, walker_count, total_weight));
+
+    /* A round an entry for the heaviest die, unless that keeps many light ones waiting. */
+    uint32_t largest_quota = set_quotas(walkers, walker_count, total_weight);
+    take_turns(table, walkers, walker_count,
+               MIN(largest_quota, (uint32_t)(MOST_TURNS / walker_count)));
     return true;
 }
