@@ -6,7 +6,10 @@
 #include "base/error.h"
 #include "config/config.h"
 
-/* What the checks and agents of one loop share. Stop all of them before freeing it. */
+/*
+ * What the checks and agents of one loop share. Stop all of them before freeing it. They keep to
+ * three quarters of RLIMIT_NOFILE as it is at checker_new, and past that they wait their turn.
+ */
 struct checker;
 struct check;
 
@@ -30,6 +33,9 @@ struct check_options {
     void (*release)(void *context, int fd);
 };
 
-/* Gives NULL for CHECK_NONE, which check_stop accepts. */
+/*
+ * Gives NULL for CHECK_NONE, which check_stop accepts. A tcp check resets the connection in place
+ * of the handshake's last ACK, so the server's kernel answers it and the server sees nothing.
+ */
 struct check *check_start(struct checker *checker, const struct check_options *options);
 void check_stop(struct check *check);

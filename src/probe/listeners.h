@@ -1,9 +1,9 @@
 /*
  * The listening sockets of this network namespace, and the workers behind them.
  *
- * Sockets and queues need no privilege; `mptcp` needs CAP_NET_ADMIN. Workers, `cpus`, `stalled`
- * and listener_duplicate need the workers' PID namespace and, for other users' processes,
- * CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH. Without those a listener has no workers.
+ * Sockets and queues need no privilege; `mptcp` needs CAP_NET_ADMIN. Workers, `cpus`, `stalled`,
+ * `reuseport` and listener_duplicate need the workers' PID namespace and, for other users'
+ * processes, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH. Without those a listener has no workers.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct listener {
     /* Those that poll it by epoll or, where none does, those that hold it. Empty until found. */
     const struct listener_worker *workers;
     size_t worker_count;
-    cpu_set_t cpus; /* where the threads that serve it may run */
+    cpu_set_t cpus; /* where the threads that serve it may run; kept while workers are replaced */
 
     bool stalled;            /* nobody is accepting: every worker is stopped, frozen or stuck */
     const char *stall_cause; /* in words, a constant; "" unless stalled */
@@ -48,7 +48,8 @@ void listeners_free(struct listeners *listeners);
 
 /*
  * Finds the listeners on `ports`, which may repeat. Call it about every 250 ms with clock_ms():
- * stalls are judged across calls, and a long search of /proc is spread over several.
+ * stalls are judged across calls, and a thread searches /proc meanwhile, so a new socket's workers
+ * may come a scan or two after it.
  * `*found` lasts until the next scan that succeeds; a failed one leaves it alone.
  */
 int listeners_scan(struct listeners *listeners, const uint16_t *ports, size_t port_count,

@@ -1,0 +1,1 @@
+dielb_module(probe USES base PACKAGES libcurl libmnl LIBRARIES ev pthread)
