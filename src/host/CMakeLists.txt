@@ -1,0 +1,1 @@
+dielb_module(host USES base PACKAGES libmnl libcap)
