@@ -21,10 +21,14 @@ enum {
     REFRESH_BUDGET_MS = 2
 };
 
+struct worker_thread {
+    pid_t pid, tid;
+};
+
 /* What outlasts a scan, for the listener of the same index. */
 struct record {
     struct listener_worker *workers;
-    pid_t *threads;
+    struct worker_thread *threads;
     size_t worker_count, thread_count;
     cpu_set_t cpus;
     bool reuseport;
@@ -113,11 +117,29 @@ static void read_affinity(struct record *record)
 
     CPU_ZERO(&cpus);
     for (size_t i = 0; i < record->thread_count; i++)
-        add_affinity(&cpus, record->threads[i]);
+        add_affinity(&cpus, record->threads[i].tid);
     if (CPU_COUNT(&cpus))
         record->cpus = cpus;
     else
         record->settled = false;
+}
+
+/* Both lists are ordered by process. */
+static void drop_orphaned_threads(struct record *record)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0, worker = 0; i < record->thread_count && worker < record->worker_count;) {
+        pid_t pid = record->workers[worker].pid;
+
+        if (record->threads[i].pid == pid)
+            record->threads[kept++] = record->threads[i];
+        if (record->threads[i].pid <= pid)
+            i++;
+        else
+            worker++;
+    }
+    record->thread_count = kept;
 }
 
 /* A worker that is on its way out closes its listeners long before it exits. */
@@ -136,8 +158,7 @@ static void drop_departed(struct record *record, uint64_t inode)
         record->next_search_ms = 0;
     }
     record->settled = false;
-    if (!kept)
-        forget_workers(record);
+    drop_orphaned_threads(record);
 }
 
 /* In rotation: with thousands of listeners, a round takes several scans. */
@@ -209,7 +230,8 @@ static void adopt_workers(struct listener *listener, struct record *record,
         record->settled &= !holding->tentative;
         if (holding->polls != polled)
             continue;
-        *APPEND(record->threads, record->thread_count) = holding->tid;
+        *APPEND(record->threads, record->thread_count) =
+            (struct worker_thread){holding->pid, holding->tid};
         if (i == first || holding->pid != holding[-1].pid)
             *APPEND(record->workers, record->worker_count) =
                 (struct listener_worker){holding->pid, holding->fd};
