@@ -36,6 +36,7 @@ struct host_nic host_nic(struct host *host, const char *device)
         .gro = ask_value(host, device, ETHTOOL_GGRO),
         .lro = flags & ETH_FLAG_LRO,
         .strips_vlan = flags & ETH_FLAG_RXVLAN,
+        .inserts_vlan = flags & ETH_FLAG_TXVLAN,
     };
 
     if (ask(host, device, &driver))

@@ -10,7 +10,7 @@
 /* Whatever the driver does not report is false, 0 or "". */
 struct host_nic {
     char driver[32];
-    bool tx_checksum, gro, lro, strips_vlan;
+    bool tx_checksum, gro, lro, strips_vlan, inserts_vlan;
     unsigned rx_queues, tx_queues; /* in use; a combined channel counts for both */
     unsigned max_queues;           /* the most receive queues that it can have */
 };
