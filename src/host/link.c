@@ -124,6 +124,7 @@ int host_links(struct host *host, struct host_link **links, size_t *count, struc
 }
 
 /* Follows `port.link` down to the ports. The kernel limits how deep devices stack. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static int descend(struct host *host, struct host_port port, struct host_port **ports,
                    size_t *count)
 {
