@@ -31,7 +31,7 @@ struct topology {
     struct topology_node *nodes; /* ordered by number; at least one */
     size_t node_count;
     bool distances_known;      /* if not, every other node is taken to be at 20 */
-    struct topology_nic *nics; /* filled by topology_load_input() and topology_find_nics() */
+    struct topology_nic *nics; /* those of the input, or see topology_find_nics() */
     size_t nic_count;
 };
 
