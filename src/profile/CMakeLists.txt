@@ -1,0 +1,1 @@
+dielb_module(profile USES topology base PACKAGES jansson)
