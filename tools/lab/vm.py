@@ -23,9 +23,9 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools.lab import vm_image
+from . import vm_image
+from .process import CHECKOUT
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DIELB_BUILD", CHECKOUT / "build")).resolve()
 EXCHANGE = Path("/run/vm")
 DEFAULT_KERNEL = os.environ.get("DIELB_VM_KERNEL", "linux-image-amd64")
@@ -88,10 +88,11 @@ def _answer_requests(exchange: Path, namespace_of: int) -> None:
 
 def _job(command: Sequence[str]) -> str:
     environment = [
-        "PATH=/usr/sbin:/usr/bin:/sbin:/bin",
+        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
         "HOME=/root",
         "LANG=C.UTF-8",
         "PYTHONUNBUFFERED=1",
+        "DIELB_LAB_PATIENCE=10",
         f"DIELB_BUILD={BUILD}",
     ]
     return f"""
