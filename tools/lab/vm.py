@@ -15,6 +15,7 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -188,6 +189,7 @@ def main() -> int:
     given = parser.parse_args()
     if reason := unavailable():
         sys.exit(reason)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="dielb-vm-") as exchange:
         try:
             return run(
@@ -196,6 +198,8 @@ def main() -> int:
             )  # fmt: skip
         except RuntimeError as error:
             sys.exit(str(error))
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
 
 
 if __name__ == "__main__":
