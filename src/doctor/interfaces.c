@@ -155,9 +155,10 @@ static void check_mode(struct exam *exam, const struct host_link *port)
                   exam_text("xdp-mode is generic, which is slower than native"),
                   exam_text("set xdp-mode: auto, unless the driver's XDP is faulty"));
     else if (port->xdp)
-        exam_note(exam, DOCTOR_ADVICE,
-                  exam_text("dielb runs on %s in generic mode, which is slower", port->name),
-                  exam_text("set xdp-mode: native to have dielbd say why the driver refuses"));
+        exam_note(
+            exam, DOCTOR_ADVICE,
+            exam_text("dielb runs on %s in generic mode, which is slower", port->name),
+            exam_text("after dielbd --unload, xdp-mode: native shows why the driver refuses"));
     else
         check_prospects(exam, port);
 }
