@@ -1,0 +1,1 @@
+dielb_module(report USES config base)
