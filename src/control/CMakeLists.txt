@@ -1,1 +1,1 @@
-dielb_module(control USES base PACKAGES jansson LIBRARIES ev)
+dielb_module(control USES report base PACKAGES jansson LIBRARIES ev)

@@ -1,10 +1,10 @@
 #include "control/client.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "report/buffer.h"
 
 static int unreachable(const struct control_client *client, int code, struct error *error)
 {
@@ -54,35 +54,40 @@ static int receive_ending(const struct control_client *client, int fd, struct co
 
     if (frame.type == CONTROL_DONE)
         return 0;
-    if ((frame.type != CONTROL_FAILED && frame.type != CONTROL_INVALID) ||
+    if ((frame.type != CONTROL_FAILED && frame.type != CONTROL_INVALID &&
+         frame.type != CONTROL_NOT_YET) ||
         frame.size >= sizeof(reason.text))
         return error_set(error, -ENOTCONN, "%s is not dielbd's control socket", client->path);
     result = receive(client, fd, reason.text, frame.size, error);
     if (result < 0)
         return result;
     *error = reason;
-    return frame.type == CONTROL_INVALID ? -EINVAL : -EREMOTEIO;
+    if (frame.type == CONTROL_INVALID)
+        return -EINVAL;
+    return frame.type == CONTROL_NOT_YET ? -EAGAIN : -EREMOTEIO;
 }
 
+/* A frame is read whole, so a slow sink does not keep the daemon holding a large report. */
 static int receive_reply(const struct control_client *client, int fd, control_sink_fn *sink,
                          void *context, struct error *error)
 {
+    struct buffer body = {0};
     struct control_frame frame;
-    char piece[65536];
     int result;
 
     while ((result = receive(client, fd, &frame, sizeof(frame), error)) == 0) {
-        if (frame.type != CONTROL_OUTPUT && frame.type != CONTROL_NOTICE)
-            return receive_ending(client, fd, frame, error);
-        for (size_t size, left = frame.size; left > 0; left -= size) {
-            size = left < sizeof(piece) ? left : sizeof(piece);
-            result = receive(client, fd, piece, size, error);
-            if (result < 0)
-                return result;
-            if (!sink(context, frame.type, piece, size))
-                return error_system(error, -EIO, "cannot write the reply");
+        if (frame.type != CONTROL_OUTPUT && frame.type != CONTROL_NOTICE) {
+            result = receive_ending(client, fd, frame, error);
+            break;
         }
+        body.size = 0;
+        result = receive(client, fd, buffer_extend(&body, frame.size), frame.size, error);
+        if (result == 0 && sink && !sink(context, frame.type, body.bytes, body.size))
+            result = error_set(error, -EIO, "cannot write the reply: %s", strerror(errno));
+        if (result < 0)
+            break;
     }
+    buffer_free(&body);
     return result;
 }
 
@@ -107,31 +112,25 @@ int control_ask(const struct control_client *client, const struct control_reques
     return result;
 }
 
-static bool collect(void *stream, enum control_frame_type type, const char *bytes, size_t size)
+static bool collect(void *text, enum control_frame_type type, const char *bytes, size_t size)
 {
-    return type != CONTROL_OUTPUT || fwrite(bytes, 1, size, stream) == size;
+    if (type == CONTROL_OUTPUT)
+        buffer_add(text, bytes, size);
+    return true;
 }
 
 int control_ask_json(const struct control_client *client, struct control_request request,
                      json_t **reply, struct error *error)
 {
-    char *bytes = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&bytes, &size);
+    struct buffer text = {0};
     json_error_t why;
     int result;
 
-    *reply = NULL;
-    if (!stream)
-        return error_system(error, -ENOMEM, "cannot hold the reply");
     request.json = true;
-    result = control_ask(client, &request, collect, stream, error);
-    fclose(stream);
-    if (result == 0) {
-        *reply = json_loadb(bytes, size, 0, &why);
-        if (!*reply)
-            result = error_set(error, -EREMOTEIO, "dielbd's reply is not JSON: %s", why.text);
-    }
-    free(bytes);
+    result = control_ask(client, &request, collect, &text, error);
+    *reply = result == 0 ? json_loadb(text.bytes, text.size, 0, &why) : NULL;
+    if (result == 0 && !*reply)
+        result = error_set(error, -EREMOTEIO, "dielbd's reply is not JSON: %s", why.text);
+    buffer_free(&text);
     return result;
 }

@@ -10,13 +10,15 @@ struct control_client {
     uint32_t timeout_ms; /* the longest silence to bear; 0 for any */
 };
 
-/* Takes a piece of a CONTROL_OUTPUT frame or of a CONTROL_NOTICE. False ends the call. */
+/* Takes a CONTROL_OUTPUT or CONTROL_NOTICE frame. False, with errno set, ends the call. May be
+ * NULL. */
 typedef bool control_sink_fn(void *context, enum control_frame_type type, const char *bytes,
                              size_t size);
 
 /*
  * Both return 0, or: -ENOTCONN if no daemon is there or it went away; -ETIMEDOUT if it is silent;
- * -EACCES without permission; -EINVAL for a wrong request; -EREMOTEIO if the command failed.
+ * -EACCES without permission; -EINVAL for a wrong request; -EAGAIN for "not yet"; -EREMOTEIO if the
+ * command failed.
  */
 int control_ask(const struct control_client *client, const struct control_request *request,
                 control_sink_fn *sink, void *context, struct error *error);

@@ -35,9 +35,9 @@ static int add_texts(json_t *object, const struct control_request *request, stru
 int control_request_encode(const struct control_request *request, char line[CONTROL_REQUEST_BYTES],
                            struct error *error)
 {
-    json_t *object =
-        json_pack("{si sI sb sb}", "version", CONTROL_VERSION, "count", (json_int_t)request->count,
-                  "force", request->force, "json", request->json);
+    json_t *object = json_pack("{si sI si sb sb}", "version", CONTROL_VERSION, "count",
+                               (json_int_t)request->count, "width", request->width, "force",
+                               request->force, "json", request->json);
     int result = add_texts(object, request, error);
     size_t size = json_dumpb(object, line, CONTROL_REQUEST_BYTES, JSON_COMPACT);
 
@@ -53,22 +53,23 @@ int control_request_encode(const struct control_request *request, char line[CONT
 
 static int unpack(json_t *object, struct control_request *request, struct error *error)
 {
-    json_int_t version = 0, count = 0;
+    json_int_t version = 0, count = 0, width = 0;
     int force = 0, json = 0;
     json_error_t why;
 
-    if (json_unpack_ex(object, &why, 0, "{sI ss s?s s?s s?s s?s s?I s?b s?b}", "version", &version,
-                       "command", &request->command, "service", &request->service, "die",
+    if (json_unpack_ex(object, &why, 0, "{sI ss s?s s?s s?s s?s s?I s?I s?b s?b}", "version",
+                       &version, "command", &request->command, "service", &request->service, "die",
                        &request->die, "value", &request->value, "client", &request->client, "count",
-                       &count, "force", &force, "json", &json) < 0)
+                       &count, "width", &width, "force", &force, "json", &json) < 0)
         return error_set(error, -EINVAL, "bad request: %s", why.text);
     if (version != CONTROL_VERSION)
         return error_set(error, -EINVAL,
                          "dielbctl speaks protocol %lld and dielbd %d; restart dielbd", version,
                          CONTROL_VERSION);
-    if (count < 0 || count > UINT32_MAX)
-        return error_set(error, -EINVAL, "bad request: a count of %lld", count);
+    if (count < 0 || count > UINT32_MAX || width < 0 || width > UINT16_MAX)
+        return error_set(error, -EINVAL, "bad request: count or width is out of range");
     request->count = (uint32_t)count;
+    request->width = (uint16_t)width;
     request->force = force;
     request->json = json;
     return 0;

@@ -23,6 +23,7 @@ struct control_request {
     const char *value;  /* a weight or a policy */
     const char *client; /* an address or prefix */
     uint32_t count;     /* records to send; 0 for all */
+    uint16_t width;     /* of the terminal; 0 for none */
     bool force, json;
 };
 
@@ -30,8 +31,10 @@ enum control_frame_type {
     CONTROL_OUTPUT = 'O', /* for standard output */
     CONTROL_NOTICE = 'N', /* a line for standard error */
     CONTROL_DONE = 'D',
-    CONTROL_FAILED = 'F',  /* with the reason */
-    CONTROL_INVALID = 'I', /* the request was wrong; with the reason */
+    /* These three carry the reason. */
+    CONTROL_FAILED = 'F',
+    CONTROL_INVALID = 'I', /* the request was wrong */
+    CONTROL_NOT_YET = 'Y', /* what was asked about is not so now */
 };
 
 /* In host order, and followed by `size` bytes. */
