@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/suggest.h"
 #include "ctl/help.h"
 
 #define COMMAND_ADDRESS(name) &command_##name,
@@ -32,13 +33,21 @@ static void list_options(const struct command *command, struct option *options)
                                      NULL, OPTION_OWN + i};
 }
 
-static int refuse_option(const struct invocation *invocation, const char *word)
+static int refuse_option(const struct invocation *invocation, const struct option *options,
+                         const char *word)
 {
+    char name[64];
+    struct suggestion suggestion = {.typed = name};
+
     if (optopt >= OPTION_SOCKET)
         return command_misuse(invocation, "'%s' takes no value", word);
     if (optopt)
         return command_misuse(invocation, "unknown option '-%c'", optopt);
-    return command_misuse(invocation, "unknown option '%s'", word);
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    for (; options->name; options++)
+        suggest_offer(&suggestion, options->name);
+    return command_misuse(invocation, "unknown option '%s'%s", word,
+                          suggest_text(&suggestion).text);
 }
 
 static int parse_options(int argc, char **argv, struct invocation *invocation)
@@ -67,7 +76,7 @@ static int parse_options(int argc, char **argv, struct invocation *invocation)
         case ':':
             return command_misuse(invocation, "'%s' needs a value", argv[optind - 1]);
         case '?':
-            return refuse_option(invocation, argv[optind - 1]);
+            return refuse_option(invocation, options, argv[optind - 1]);
         default:
             invocation->values[option - OPTION_OWN] = optarg ? optarg : "";
         }
@@ -79,13 +88,17 @@ static int parse_options(int argc, char **argv, struct invocation *invocation)
 
 static int find_command(const char *name, struct invocation *invocation)
 {
+    struct suggestion suggestion = {.typed = name};
+
     for (size_t i = 0; arguments_commands[i]; i++) {
+        suggest_offer(&suggestion, arguments_commands[i]->name);
         if (strcmp(arguments_commands[i]->name, name) == 0) {
             invocation->command = arguments_commands[i];
             return ARGUMENTS_RUN;
         }
     }
-    return command_misuse(invocation, "unknown command '%s'", name);
+    return command_misuse(invocation, "unknown command '%s'%s", name,
+                          suggest_text(&suggestion).text);
 }
 
 static int check_operands(const struct invocation *invocation)

@@ -3,7 +3,11 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "config/config.h"
+#include "report/escape.h"
 
 const char *command_option(const struct invocation *invocation, const char *name)
 {
@@ -16,12 +20,49 @@ const char *command_option(const struct invocation *invocation, const char *name
     return NULL;
 }
 
+bool command_duration(const struct invocation *invocation, const char *name, uint32_t *ms)
+{
+    const char *text = command_option(invocation, name);
+    struct error error;
+
+    if (!text || config_parse_duration(text, ms, &error) == 0)
+        return true;
+    command_misuse(invocation, "--%s: %s", name, error.text);
+    return false;
+}
+
+bool command_count(const struct invocation *invocation, uint32_t *count)
+{
+    const char *text = command_option(invocation, "count");
+    long long value;
+    char *end;
+
+    if (!text)
+        return true;
+    value = strtoll(text, &end, 10);
+    if (*end || value < 1 || value > UINT32_MAX) {
+        command_misuse(invocation, "--count is '%s'; 1 to %u is accepted", text, UINT32_MAX);
+        return false;
+    }
+    *count = (uint32_t)value;
+    return true;
+}
+
 __attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
 {
+    struct buffer out = {0};
+    char text[4096], *rest = text;
+
+    vsnprintf(text, sizeof(text), format, arguments);
+    buffer_text(&out, "dielbctl: ");
+    /* A complaint may quote a name, or what a server said. */
+    while (rest) {
+        escape_text(&out, strsep(&rest, "\n"));
+        buffer_text(&out, "\n");
+    }
     fflush(stdout);
-    fputs("dielbctl: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    fwrite(out.bytes, 1, out.size, stderr);
+    buffer_free(&out);
 }
 
 int command_fail(const char *format, ...)
@@ -83,9 +124,16 @@ int command_relay(const struct invocation *invocation, struct control_request re
     struct error error;
     int result;
 
+    request.command = invocation->command->name;
+    request.service = invocation->operands[0];
     request.json = invocation->json;
     result = control_ask(&invocation->daemon, &request, print, NULL, &error);
     return command_outcome(invocation, result, &error);
+}
+
+int command_relay_plain(const struct invocation *invocation)
+{
+    return command_relay(invocation, (struct control_request){0});
 }
 
 int command_print_json(json_t *value)

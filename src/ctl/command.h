@@ -5,8 +5,24 @@
 
 #include "control/client.h"
 
-/* In the order of the help. Each NAME is a `const struct command command_NAME` in NAME.c. */
-#define COMMANDS(X) X(status)
+/* In the order of the help. Each NAME is a `const struct command command_NAME`. */
+/* clang-format off */
+#define COMMANDS(X) \
+    X(status) \
+    X(top) \
+    X(flows) \
+    X(trace) \
+    X(drain) \
+    X(enable) \
+    X(bypass) \
+    X(resume) \
+    X(ready) \
+    X(weight) \
+    X(policy) \
+    X(reload) \
+    X(metrics) \
+    X(names)
+/* clang-format on */
 
 enum exit_status {
     EXIT_DONE,
@@ -56,6 +72,11 @@ COMMANDS(COMMAND_DECLARE)
 /* The option's value, "" for a flag, or NULL if it was not given. */
 const char *command_option(const struct invocation *invocation, const char *name);
 
+/* Both leave the result as it is if the option was not given. False after complaining of a bad
+ * value. */
+bool command_duration(const struct invocation *invocation, const char *name, uint32_t *ms);
+bool command_count(const struct invocation *invocation, uint32_t *count); /* --count */
+
 /* Each prints "dielbctl: ..." on standard error and returns an exit status. */
 int command_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int command_misuse(const struct invocation *invocation, const char *format, ...)
@@ -63,7 +84,12 @@ int command_misuse(const struct invocation *invocation, const char *format, ...)
 /* For a result of control_ask or control_ask_json; silent for 0. */
 int command_outcome(const struct invocation *invocation, int result, const struct error *error);
 
-/* Prints the daemon's reply as it comes, and returns an exit status. */
+/*
+ * Sends `request` under the command's name, with the first operand as its service. Prints the
+ * reply as it comes, and returns an exit status.
+ */
 int command_relay(const struct invocation *invocation, struct control_request request);
+/* The `run` of a command that has nothing to add to the request. */
+int command_relay_plain(const struct invocation *invocation);
 /* Prints `value` and a newline, releases it, and returns EXIT_DONE. */
 int command_print_json(json_t *value);

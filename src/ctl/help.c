@@ -1,5 +1,6 @@
 #include "ctl/help.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "ctl/arguments.h"
@@ -49,9 +50,9 @@ static void print_program(FILE *stream)
 
 static void print_command(FILE *stream, const struct command *command)
 {
-    fprintf(stream, "Usage: dielbctl %s%s%s\n\ndielbctl %s: %s\n", command->name,
-            command->usage ? " " : "", command->usage ? command->usage : "", command->name,
-            command->summary);
+    fprintf(stream, "Usage: dielbctl %s%s%s\n\n%c%s.\n", command->name, command->usage ? " " : "",
+            command->usage ? command->usage : "", toupper((unsigned char)command->summary[0]),
+            command->summary + 1);
     if (command->details)
         fprintf(stream, "\n%s", command->details);
     if (command->options[0].name || command->json)
