@@ -9,10 +9,11 @@
 #include "probe/attempt.h"
 
 enum {
-    MAX_ATTEMPTS = 8,       /* of one check at a time */
-    CHECKS_PER_PHASE = 64,  /* share a wake-up */
-    PHASE_GRID_MS = 10,     /* bounds the wake-ups however many checks there are */
-    LAUNCHES_PER_TURN = 128 /* then the rest of the loop runs */
+    MAX_ATTEMPTS = 8,        /* of one check at a time */
+    CHECKS_PER_PHASE = 64,   /* share a wake-up */
+    PHASE_GRID_MS = 10,      /* bounds the wake-ups however many checks there are */
+    LAUNCHES_PER_TURN = 128, /* then the rest of the loop runs */
+    LAUNCHES_PER_TLS = 32    /* what a handshake counts as, since it takes milliseconds */
 };
 
 static void leave_queue(struct check *check)
@@ -37,7 +38,7 @@ static void on_launch(struct ev_loop *loop, ev_timer *timer, int events)
 
     (void)events;
     ev_now_update(loop); /* or a stall earlier in this turn would shorten the timeouts */
-    for (int i = 0; i < LAUNCHES_PER_TURN && !TAILQ_EMPTY(&checker->due); i++) {
+    for (int launches = 0; launches < LAUNCHES_PER_TURN && !TAILQ_EMPTY(&checker->due);) {
         struct check *check = TAILQ_FIRST(&checker->due);
 
         if (checker->descriptors >= checker->descriptor_limit) {
@@ -45,6 +46,8 @@ static void on_launch(struct ev_loop *loop, ev_timer *timer, int events)
             launch_after(checker, PHASE_GRID_MS / 1e3);
             return;
         }
+        launches +=
+            check->kind == &http_kind && check->config.type == CHECK_HTTPS ? LAUNCHES_PER_TLS : 1;
         leave_queue(check);
         attempt_start(check);
     }

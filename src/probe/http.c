@@ -135,6 +135,7 @@ static curl_socket_t hand_over(void *context, curlsocktype purpose, struct curl_
     return request->fd;
 }
 
+/* libcurl 7.88 calls connect regardless. That succeeds as the first call since the handshake. */
 static int say_connected(void *context, curl_socket_t fd, curlsocktype purpose)
 {
     (void)context;

@@ -112,9 +112,12 @@ static void a_stall_is_not_the_targets_fault(void **state)
     bench.config.timeout_ms = 500;
     bench.config.interval_ms = 3600000;
     restart_check();
-    ev_run(bench.loop, EVRUN_ONCE); /* connects, but has yet to send the request */
+
+    int client = await_client(listener);
+    say(client, "HTTP/1.1 204 No Content\r\n");
     usleep(600000);
-    say(await_client(listener), "HTTP/1.1 204 No Content\r\n\r\n");
+    run_for(20);
+    say(client, "\r\n");
     RUN_UNTIL(bench.passes + bench.failures);
     assert_string_equal(bench.detail, "status 204");
 }

@@ -160,8 +160,9 @@ static void a_throttled_worker_does_not(void **state)
     pid_t worker = start_child();
 
     (void)state;
-    while (!worker)
-        getppid();
+    if (!worker)
+        for (;;)
+            getppid();
     if (!(enter_cgroup("/cpu", worker) && set_control("cpu.cfs_quota_us", 1000, NULL)) &&
         !(enter_cgroup("", worker) && set_control("cpu.max", 1000, NULL)))
         skip();
