@@ -67,27 +67,25 @@ static int receive_ending(const struct control_client *client, int fd, struct co
     return frame.type == CONTROL_NOT_YET ? -EAGAIN : -EREMOTEIO;
 }
 
-/* A frame is read whole, so a slow sink does not keep the daemon holding a large report. */
 static int receive_reply(const struct control_client *client, int fd, control_sink_fn *sink,
                          void *context, struct error *error)
 {
-    struct buffer body = {0};
     struct control_frame frame;
+    char piece[128 * 1024];
     int result;
 
     while ((result = receive(client, fd, &frame, sizeof(frame), error)) == 0) {
-        if (frame.type != CONTROL_OUTPUT && frame.type != CONTROL_NOTICE) {
-            result = receive_ending(client, fd, frame, error);
-            break;
+        if (frame.type != CONTROL_OUTPUT && frame.type != CONTROL_NOTICE)
+            return receive_ending(client, fd, frame, error);
+        for (size_t size, left = frame.size; left > 0; left -= size) {
+            size = left < sizeof(piece) ? left : sizeof(piece);
+            result = receive(client, fd, piece, size, error);
+            if (result < 0)
+                return result;
+            if (sink && !sink(context, frame.type, piece, size))
+                return error_set(error, -EIO, "cannot write the reply: %s", strerror(errno));
         }
-        body.size = 0;
-        result = receive(client, fd, buffer_extend(&body, frame.size), frame.size, error);
-        if (result == 0 && sink && !sink(context, frame.type, body.bytes, body.size))
-            result = error_set(error, -EIO, "cannot write the reply: %s", strerror(errno));
-        if (result < 0)
-            break;
     }
-    buffer_free(&body);
     return result;
 }
 

@@ -10,8 +10,7 @@ struct control_client {
     uint32_t timeout_ms; /* the longest silence to bear; 0 for any */
 };
 
-/* Takes a CONTROL_OUTPUT or CONTROL_NOTICE frame. False, with errno set, ends the call. May be
- * NULL. */
+/* Takes a piece of output or a notice. False, with errno set, ends the call. May be NULL. */
 typedef bool control_sink_fn(void *context, enum control_frame_type type, const char *bytes,
                              size_t size);
 

@@ -8,12 +8,17 @@
 
 #include "base/memory.h"
 
-static const ev_tstamp request_seconds = 5, reply_seconds = 30, accept_pause_seconds = 0.1;
+/* The reader of a reply may be a pager. */
+static const ev_tstamp request_seconds = 5, reply_seconds = 600, accept_pause_seconds = 0.1;
 
 enum stage {
     READING,
     STREAMING,
     ENDING
+};
+
+enum {
+    LARGE_REPLY_BYTES = 2 << 20
 };
 
 #define NO_FRAME SIZE_MAX
@@ -23,7 +28,7 @@ struct control_reply {
     struct control_server *server;
     size_t slot;
     ev_io io;
-    ev_timer deadline; /* not for streams: their reader may be a pager */
+    ev_timer deadline; /* not for streams, which hold little */
     uint64_t last_active;
     enum stage stage;
     struct control_stream stream;
@@ -178,6 +183,10 @@ static void answer(struct control_reply *reply, size_t size)
     json_decref(owner);
     if (result < 0 || reply->stage != STREAMING)
         end(reply, result, &error);
+    /* On a busy machine each refill waits for a CPU. Without CAP_NET_ADMIN there are just more. */
+    if (reply->out.size > LARGE_REPLY_BYTES)
+        setsockopt(reply->io.fd, SOL_SOCKET, SO_SNDBUFFORCE, &(int){LARGE_REPLY_BYTES},
+                   sizeof(int));
 }
 
 static void read_request(struct control_reply *reply)

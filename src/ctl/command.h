@@ -21,7 +21,12 @@
     X(policy) \
     X(reload) \
     X(metrics) \
-    X(names)
+    X(names) \
+    X(topology) \
+    X(run) \
+    X(tune) \
+    X(doctor) \
+    X(profile)
 /* clang-format on */
 
 enum exit_status {

@@ -69,12 +69,13 @@ static struct page lay_out(const struct top_view *view, const struct top_model *
         for (size_t j = 0; j < model->services[i].die_count; j++)
             longest = MAX(longest,
                           (int)strlen(top_model_text(model->services[i].dies[j].status, "name")));
-    /* Even at 80 columns, a name that tells dies apart is worth some of the bar. */
-    page.name_width = MIN(longest, NAME_WIDTH + MAX(spare, 0) + BAR_WIDTH / 2);
+    /* Even at 80 columns, a name that tells dies apart is worth two columns of each chart. */
+    page.name_width = MIN(longest, NAME_WIDTH + MAX(spare, 0) + 4);
     spare -= page.name_width - NAME_WIDTH;
-    page.history_width = MIN(BAR_WIDTH + MAX(spare, 0) * 2 / 3, TOP_HISTORY);
+    page.history_width =
+        MIN(BAR_WIDTH + (spare > 0 ? spare * 2 / 3 : MAX(spare / 2, -2)), TOP_HISTORY);
     spare -= page.history_width - BAR_WIDTH;
-    page.bar_width = MAX(MIN(BAR_WIDTH + spare, 3 * BAR_WIDTH), BAR_WIDTH / 2);
+    page.bar_width = MAX(MIN(BAR_WIDTH + spare, 3 * BAR_WIDTH), BAR_WIDTH - 2);
     return page;
 }
 
@@ -153,7 +154,7 @@ static void draw_headings(const struct page *page)
     }
     top_screen_text(&pen, TOP_HEADING, 1, "");
     top_screen_text(&pen, TOP_HEADING, page->bar_width, charted);
-    top_screen_text(&pen, TOP_HEADING, COLS, " HISTORY");
+    top_screen_text(&pen, TOP_HEADING, COLS, " TREND");
 }
 
 static struct scale find_scale(const struct top_service *service, const struct page *page)

@@ -28,12 +28,19 @@ unsigned buffer_digits(uint64_t value)
     return digits;
 }
 
-static void add_digits(struct buffer *buffer, uint64_t value, unsigned count)
+static inline void add_digits(struct buffer *buffer, uint64_t value, unsigned count)
 {
     char *digits = buffer_extend(buffer, count);
 
-    for (; count > 0; value /= 10)
-        digits[--count] = (char)('0' + value % 10);
+    /* Two at a time halves the divisions that must wait for each other. */
+    for (; count >= 2; value /= 100) {
+        unsigned pair = value % 100;
+
+        digits[--count] = (char)('0' + pair % 10);
+        digits[--count] = (char)('0' + pair / 10);
+    }
+    if (count)
+        digits[0] = (char)('0' + value % 10);
 }
 
 void buffer_number(struct buffer *buffer, uint64_t value)

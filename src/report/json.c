@@ -1,5 +1,8 @@
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "config/config.h"
+#include "report/cpus_memo.h"
 #include "report/emit.h"
 #include "report/fields.h"
 #include "report/report.h"
@@ -62,7 +65,7 @@ static void add_target(struct buffer *out, const struct snapshot_target *target)
     emit_close(out, "},");
 }
 
-static void add_die(struct buffer *out, const struct snapshot_die *die)
+static void add_die(struct buffer *out, const struct snapshot_die *die, const char *cpus)
 {
     emit_open(out, NULL, "{");
     emit_string(out, "name", die->name);
@@ -71,7 +74,7 @@ static void add_die(struct buffer *out, const struct snapshot_die *die)
     emit_string(out, "reason", die->reason);
     add_fields(out, &fields_die, die);
     if (die->local.cpus)
-        emit_string(out, "cpus", cpus_text(die->local.cpus).text);
+        emit_string(out, "cpus", cpus);
     emit_decimal(out, "response_seconds_total", die->response_ns_total, 9);
     emit_open(out, "responses", "[");
     for (size_t i = 0; i < RESPONSE_BUCKETS; i++)
@@ -83,7 +86,8 @@ static void add_die(struct buffer *out, const struct snapshot_die *die)
     emit_close(out, "]},");
 }
 
-static void add_service(struct buffer *out, const struct snapshot_service *service)
+static void add_service(struct buffer *out, const struct snapshot_service *service,
+                        struct cpus_memo *memo)
 {
     emit_open(out, NULL, "{");
     emit_string(out, "name", service->name);
@@ -100,7 +104,7 @@ static void add_service(struct buffer *out, const struct snapshot_service *servi
     add_reasons(out, "fallbacks", &fields_fallbacks, service->fallbacks);
     emit_open(out, "dies", "[");
     for (size_t i = 0; i < service->die_count; i++)
-        add_die(out, &service->dies[i]);
+        add_die(out, &service->dies[i], cpus_memo_text(memo, i, service->dies[i].local.cpus));
     emit_close(out, "]},");
 }
 
@@ -116,6 +120,8 @@ static void add_port(struct buffer *out, const struct snapshot_port *port)
 
 void report_json(struct buffer *out, const struct snapshot *snapshot)
 {
+    struct cpus_memo *memo = NEW(struct cpus_memo);
+
     emit_open(out, NULL, "{");
     emit_number(out, "version", REPORT_JSON_VERSION);
     add_fields(out, &fields_snapshot, snapshot);
@@ -131,6 +137,7 @@ void report_json(struct buffer *out, const struct snapshot *snapshot)
     emit_close(out, "],");
     emit_open(out, "services", "[");
     for (size_t i = 0; i < snapshot->service_count; i++)
-        add_service(out, &snapshot->services[i]);
+        add_service(out, &snapshot->services[i], memo);
     emit_close(out, "]}\n");
+    free(memo);
 }

@@ -1,4 +1,8 @@
+#include <stdlib.h>
+
+#include "base/memory.h"
 #include "config/config.h"
+#include "report/cpus_memo.h"
 #include "report/escape.h"
 #include "report/fields.h"
 #include "report/report.h"
@@ -6,7 +10,7 @@
 enum {
     INDENT = 2,
     HANGING_INDENT = 6,
-    NARROWEST_REASON = 24,
+    NARROWEST_REASON = 30,
 };
 
 enum column {
@@ -32,6 +36,7 @@ struct table {
     struct buffer *out;
     size_t width;
     bool marked;
+    struct cpus_memo *cpus;
     struct buffer line; /* a sentence on its way to add_line */
     struct buffer texts, cells;
     size_t widths[COLUMN_COUNT];
@@ -160,7 +165,7 @@ static void fill_cells(struct table *table, const struct snapshot_service *servi
         const struct snapshot_die *die = &service->dies[i];
 
         text_cell(table, COLUMN_DIE, die->name, "");
-        text_cell(table, COLUMN_CPUS, die->local.cpus ? cpus_text(die->local.cpus).text : "", "");
+        text_cell(table, COLUMN_CPUS, cpus_memo_text(table->cpus, i, die->local.cpus), "");
         text_cell(table, COLUMN_STATE, fields_state_name(die->state),
                   mark(table, die->by_hand & BY_HAND_DRAIN));
         number_cell(table, COLUMN_WEIGHT, die->weight, mark(table, die->by_hand & BY_HAND_WEIGHT));
@@ -168,6 +173,21 @@ static void fill_cells(struct table *table, const struct snapshot_service *servi
         number_cell(table, COLUMN_OPEN, die->connections, "");
         number_cell(table, COLUMN_TOTAL, die->connections_total, "");
     }
+}
+
+/* In its column, unless that would leave a few words to a line. */
+static void add_reason(struct table *table, const char *reason, size_t column)
+{
+    size_t room = table->width > column ? table->width - column : 0;
+
+    if (table->width && room < NARROWEST_REASON && room < strlen(reason)) {
+        column = HANGING_INDENT;
+        buffer_text(table->out, "\n");
+        buffer_spaces(table->out, column);
+    } else if (*reason) {
+        buffer_spaces(table->out, INDENT);
+    }
+    add_wrapped(table, reason, column, column);
 }
 
 /* Takes a row's cells, whose texts begin at `*text`. */
@@ -188,10 +208,7 @@ static void add_row(struct table *table, const struct cell *cells, const char **
         *text += cells[i].size;
         column += INDENT + table->widths[i];
     }
-    column += INDENT;
-    buffer_spaces(table->out, *reason ? INDENT : 0);
-    add_wrapped(table, reason, column,
-                column + NARROWEST_REASON <= table->width ? column : HANGING_INDENT);
+    add_reason(table, reason, column + INDENT);
 }
 
 /* The reason already speaks for a die's only target. */
@@ -248,13 +265,14 @@ static void add_service(struct table *table, const struct snapshot_service *serv
 
 void report_table(struct buffer *out, const struct snapshot *snapshot, size_t width)
 {
-    struct table table = {.out = out, .width = width};
+    struct table table = {.out = out, .width = width, .cpus = NEW(struct cpus_memo)};
 
     add_summary(&table, snapshot);
     for (size_t i = 0; i < snapshot->service_count; i++)
         add_service(&table, &snapshot->services[i]);
     if (table.marked)
         buffer_text(out, "\n* set by hand\n");
+    free(table.cpus);
     buffer_free(&table.line);
     buffer_free(&table.texts);
     buffer_free(&table.cells);
