@@ -40,7 +40,7 @@ int dielb_ingress(struct __sk_buff *skb)
     bool handed_over = *(__u32 *)ethernet->h_source == (__u32)settings.mark;
     __u32 hop = *(__u16 *)&ethernet->h_source[4];
 
-    if (likely(!handed_over && !settings.assigns_by_lookup))
+    if (likely(!handed_over && !SLOT(plans, READ_ONCE(active_plan))->assigns_by_lookup))
         return TC_ACT_UNSPEC;
     struct packet p = {.plan = READ_ONCE(active_plan)};
     __u32 l3 = parse_ethernet(FRAME(skb), &p);

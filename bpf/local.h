@@ -66,8 +66,17 @@ INLINE int deliver(struct bpf_sk_lookup *context, struct packet *p)
     __u32 id = find_listener(p);
     struct endpoint_slot *listener = endpoint_at(id);
 
-    if (id && listener && !listener->by_lookup && !assign(context, id))
-        count_fallback(p, FALLBACK_NO_LISTENER);
+    if (!id || !listener || listener->by_lookup || assign(context, id))
+        return SK_PASS;
+    /* The server has just exited, and the daemon doesn't know yet. */
+    const struct frontend *frontend = frontend_of(p);
+    count_fallback(p, FALLBACK_NO_LISTENER);
+    for (__u32 i = 0; i < CHOICE_SAMPLES && i < frontend->member_count; i++) {
+        __u32 position = (p->source_port + i) % frontend->member_count;
+
+        if (assign(context, flow_target(identity_at(p, frontend, position, 0))))
+            break;
+    }
     return SK_PASS;
 }
 

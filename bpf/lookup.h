@@ -30,7 +30,7 @@ INLINE __be16 endpoint_port(const struct endpoint_slot *endpoint)
 
 INLINE bool endpoint_is_v6(const struct endpoint_slot *endpoint)
 {
-    return endpoint->tag >> 24;
+    return endpoint_tag_is_v6(endpoint->tag);
 }
 
 INLINE bool entry_matches(__u32 entry, const struct ip *address, __u32 tag, bool v6)
@@ -91,11 +91,11 @@ GLOBAL int routed_ingress(const struct packet *p, __u32 ifindex)
 {
     if (!p)
         return 0;
-    struct plan *plan = plan_of(p);
+    const struct devices *devices = &plan_of(p)->devices;
     __u32 found = ifindex;
 
-    for (__u32 i = 0; i < PORT_SLOTS && i < plan->port_count; i++) {
-        const struct port *port = &plan->ports[i];
+    for (__u32 i = 0; i < PORT_SLOTS && i < devices->port_count; i++) {
+        const struct port *port = &devices->ports[i];
 
         if (port->ifindex != ifindex)
             continue;
@@ -113,12 +113,12 @@ GLOBAL int is_addressed_to_us(struct xdp_md *context, const struct packet *p)
 
     if (!p || !start)
         return false;
-    struct plan *plan = plan_of(p);
+    const struct devices *devices = &plan_of(p)->devices;
     __u64 mac = *start << 16 >> 16;
 
-    for (__u32 i = 0; i < MAC_SLOTS && i < plan->mac_count; i++) {
-        if (plan->macs[i] == mac)
+    for (__u32 i = 0; i < MAC_SLOTS && i < devices->mac_count; i++) {
+        if (devices->macs[i] == mac)
             return true;
     }
-    return !plan->mac_count;
+    return !devices->mac_count;
 }

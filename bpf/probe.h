@@ -10,10 +10,10 @@
 INLINE struct probe *probe_find(__be16 own_port, __be16 peer_port, __u8 protocol,
                                 const struct ip *own)
 {
-    struct probe_key key = {own_port, peer_port, protocol};
+    struct probe_key key = {*own, own_port, peer_port, protocol};
     struct probe *probe = bpf_map_lookup_elem(&probes, &key);
 
-    if (!probe || !ip_equal(&probe->own, own, true) || bpf_ktime_get_ns() > probe->until_ns)
+    if (!probe || bpf_ktime_get_ns() > probe->until_ns)
         return NULL;
     return probe;
 }

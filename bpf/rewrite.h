@@ -8,12 +8,6 @@ enum {
     ECN_MASK = 3
 };
 
-INLINE __u16 sum_fold(__u32 sum)
-{
-    sum = (sum & 0xffff) + (sum >> 16);
-    return sum + (sum >> 16);
-}
-
 /* What replacing `from` by `to` adds to a sum. */
 INLINE __u32 sum_change(__u16 from, __u16 to)
 {
@@ -23,13 +17,6 @@ INLINE __u32 sum_change(__u16 from, __u16 to)
 INLINE __u16 checksum_after(__u16 checksum, __u32 change)
 {
     return ~sum_fold((checksum ^ 0xffff) + change);
-}
-
-INLINE __u16 sum_of_ip(const struct ip *ip)
-{
-    __u64 sum = (ip->word[0] >> 32) + (__u32)ip->word[0] + (ip->word[1] >> 32) + (__u32)ip->word[1];
-
-    return sum_fold((sum & 0xffff) + (sum >> 16));
 }
 
 /* The parts of an IP header that vary. */

@@ -65,10 +65,10 @@ GLOBAL int route_pick_port(const struct packet *p, struct route *route, __u32 in
 {
     if (!p || !route)
         return 0;
-    struct plan *plan = plan_of(p);
+    const struct devices *devices = &plan_of(p)->devices;
 
-    for (__u32 i = 0; i < PORT_SLOTS && i < plan->port_count; i++) {
-        const struct port *port = &plan->ports[i];
+    for (__u32 i = 0; i < PORT_SLOTS && i < devices->port_count; i++) {
+        const struct port *port = &devices->ports[i];
 
         /* The member of a bond that just received a packet is one that may send. */
         if (port->routed_ifindex != route->routed_ifindex ||
@@ -138,14 +138,14 @@ GLOBAL int client_is_behind_port(struct xdp_md *context, const struct packet *p)
 
     if (!p)
         return false;
-    struct plan *plan = plan_of(p);
+    const struct devices *devices = &plan_of(p)->devices;
 
     fib_ask(&fib, client_address(p), p->v6, routed_ingress(p, context->ingress_ifindex));
     long result = bpf_fib_lookup(context, &fib, sizeof(fib), 0);
     if (result != BPF_FIB_LKUP_RET_SUCCESS && result != BPF_FIB_LKUP_RET_NO_NEIGH)
         return false;
-    for (__u32 i = 0; i < PORT_SLOTS && i < plan->port_count; i++) {
-        if (plan->ports[i].routed_ifindex == fib.ifindex)
+    for (__u32 i = 0; i < PORT_SLOTS && i < devices->port_count; i++) {
+        if (devices->ports[i].routed_ifindex == fib.ifindex)
             return true;
     }
     return false;

@@ -24,7 +24,8 @@
     X(FALLBACK_UNKNOWN_FLOW, "unknown_flow", "began elsewhere or expired; placed by hash") \
     X(FALLBACK_NO_DIE, "no_die", "left to the kernel: no die takes new connections")       \
     X(FALLBACK_BYPASS, "bypass", "left to the kernel: the service is bypassed")            \
-    X(FALLBACK_NO_LISTENER, "no_listener", "left to the kernel: the die's socket is gone") \
+    X(FALLBACK_NO_LISTENER, "no_listener",                                                 \
+      "the die's socket was gone; given to another, or left to the kernel")                \
     X(FALLBACK_OTHER_LISTENER, "other_listener", "left to a listener on a more specific address")
 
 #define DIELB_EVENTS(X)                                                                      \

@@ -18,6 +18,25 @@ DIELB_INLINE __u32 endpoint_tag(__be16 port, __u8 protocol, int v6)
     return port | (__u32)protocol << 16 | (__u32)v6 << 24;
 }
 
+DIELB_INLINE int endpoint_tag_is_v6(__u32 tag)
+{
+    return tag >> 24 != 0;
+}
+
+/* One's-complement sums, as checksums use. */
+DIELB_INLINE __u16 sum_fold(__u32 sum)
+{
+    sum = (sum & 0xffff) + (sum >> 16);
+    return sum + (sum >> 16);
+}
+
+DIELB_INLINE __u16 sum_of_ip(const struct ip *ip)
+{
+    __u64 sum = (ip->word[0] >> 32) + (__u32)ip->word[0] + (ip->word[1] >> 32) + (__u32)ip->word[1];
+
+    return sum_fold((sum & 0xffff) + (sum >> 16));
+}
+
 /* `seed` is odd. Every input bit reaches the upper half of the result. */
 DIELB_INLINE __u64 hash_mix(__u64 value, __u64 seed)
 {

@@ -15,7 +15,8 @@ enum {
 };
 
 enum {
-    TURN_STEP = 256,      /* one choice, in the units of `turn` */
+    TURN_STEP = 256, /* one choice, in the units of `turn` */
+    MOST_TURN_PRICE = 1 << 19,
     COST_SCALE = 1 << 26, /* `cost` is this over the weight */
 };
 

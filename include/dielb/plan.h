@@ -15,8 +15,8 @@ struct settings {
     __u32 flood_rate;
     __u32 sweep_buckets, sweep_interval_us;
     __u8 empties_other;
-    __u8 vlans, unwraps, probes_paths, assigns_by_lookup;
-    __u8 padding[3];
+    __u8 vlans, unwraps, probes_paths;
+    __u8 padding[4];
 };
 
 enum {
@@ -42,7 +42,6 @@ enum {
     FRONTEND_FILTERS = 4,
     FRONTEND_WILDCARD = 8,
     FRONTEND_SHARES_TARGETS = 16,
-    FRONTEND_BY_LOOKUP = 32,
 };
 
 /* One address and port of a service. 0 is unused. */
@@ -70,14 +69,20 @@ struct port {
     __u8 padding[3];
 };
 
+struct devices {
+    __u32 port_count, mac_count; /* no MACs: any is ours */
+    __u64 macs[MAC_SLOTS];
+    struct port ports[PORT_SLOTS];
+};
+
 /* Built aside and switched to in one store. */
 struct plan {
     __u64 index_seed;
     __u32 index_mask;
     __u32 filter_generation;
-    __u32 port_count, mac_count; /* no MACs: any is ours */
-    __u64 macs[MAC_SLOTS];
-    struct port ports[PORT_SLOTS];
+    __u32 frontend_count;
+    __u32 assigns_by_lookup; /* some listener is one that a SOCKMAP can't hold */
+    struct devices devices;
     __u32 index[INDEX_SLOTS];
     struct frontend frontends[FRONTEND_SLOTS];
     struct member members[PAIR_SLOTS];

@@ -82,12 +82,13 @@ struct sweep_status {
 
 /* A health check's socket, registered so that it takes the path that clients take. */
 struct probe_key {
+    struct ip own;
     __be16 own_port, peer_port;
     __u32 protocol;
 };
 
 struct probe {
-    struct ip own, peer; /* as the socket sees them */
+    struct ip peer; /* as the socket sees it */
     __u64 until_ns;
     __u32 ifindex; /* tunnel: the way out */
     __u16 listen, target;

@@ -1,0 +1,402 @@
+/*
+ * Preparing and committing changes. Devices get new programs one after another, and the daemon may
+ * die in between, so each instance must work beside the one before. A resize takes three:
+ * one that also looks in the new table, one that inserts there and empties the old, and one that
+ * has only the new.
+ */
+#include "dataplane/internal.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "dataplane/publish.h"
+#include "dielb/load.h"
+
+enum {
+    ACCOUNT_STEP = 256,
+    HASH_TABLE_STEP = 64,
+    SWEEP_SLICE_BUCKETS = 2048, /* some tens of microseconds of work */
+    SWEEP_PASS_US = 3000000,
+    SWEEP_LONGEST_PAUSE_US = 50000,
+    LEAST_FLOOD_RATE = 4096,
+};
+
+static uint32_t min(uint64_t a, uint64_t b)
+{
+    return (uint32_t)(a < b ? a : b);
+}
+
+static uint32_t max(uint32_t a, uint32_t b)
+{
+    return a > b ? a : b;
+}
+
+static uint32_t with_headroom(uint32_t count, uint32_t step)
+{
+    return (count + count / 8) / step * step + step;
+}
+
+/* 2.5 slots a flow, which is 120 bytes. */
+static uint32_t entries_for(uint32_t max_flows)
+{
+    return (uint32_t)((uint64_t)max_flows * 5 / 2 / BUCKET_WAYS) + WINDOW_BUCKETS - 1;
+}
+
+static uint32_t home_buckets(const struct mapping *table)
+{
+    return table->entries ? table->entries - (WINDOW_BUCKETS - 1) : 0;
+}
+
+static bool uses_vlans(const struct dataplane_needs *needs)
+{
+    for (size_t i = 0; i < needs->port_count; i++) {
+        if (needs->ports[i].vlan)
+            return true;
+    }
+    return false;
+}
+
+static struct settings settings_for(const struct dataplane *dataplane, bool empties_other)
+{
+    const struct identity *identity = dataplane->notes.memory;
+    const struct change *change = &dataplane->change;
+    uint32_t buckets = home_buckets(&change->maps[SHARED_FLOWS]);
+    uint32_t other_buckets = home_buckets(&change->maps[SHARED_OTHER_FLOWS]);
+    uint32_t swept = max(buckets, other_buckets) + WINDOW_BUCKETS;
+    uint32_t slots = buckets * BUCKET_WAYS;
+
+    return (struct settings){
+        .seed = identity->seed,
+        .mark = identity->mark,
+        .buckets = buckets,
+        .other_buckets = other_buckets,
+        .rows_per_account = dataplane_rows_per_account(dataplane),
+        .hz = dataplane->hz,
+        .brief_epoch = dataplane_jiffies_in(dataplane, BRIEF_EPOCH_MS),
+        .flood_rate = max(slots / get_nprocs(), min(slots / 2, LEAST_FLOOD_RATE)),
+        .sweep_buckets = min(swept / 8 + 1, SWEEP_SLICE_BUCKETS),
+        .sweep_interval_us =
+            min((uint64_t)SWEEP_PASS_US * SWEEP_SLICE_BUCKETS / swept, SWEEP_LONGEST_PAUSE_US),
+        .empties_other = empties_other && other_buckets,
+        .vlans = uses_vlans(&change->needs),
+        .unwraps = change->needs.unwraps,
+        .probes_paths = change->needs.probes_paths,
+    };
+}
+
+static void begin_change(struct dataplane *dataplane, const struct dataplane_needs *needs)
+{
+    struct change *change = &dataplane->change;
+    struct host_port *ports = NEW_ARRAY(struct host_port, needs->port_count);
+
+    for (size_t i = 0; i < needs->port_count; i++)
+        ports[i] = needs->ports[i];
+    *change = (struct change){.needs = *needs};
+    change->needs.ports = ports;
+    memcpy(change->maps, dataplane->maps, sizeof(change->maps));
+}
+
+static void ask_for(struct mapping *map, uint32_t entries)
+{
+    *map = (struct mapping){.fd = -1, .entries = entries};
+}
+
+static void size_maps(struct dataplane *dataplane)
+{
+    struct change *change = &dataplane->change;
+    struct mapping *maps = change->maps;
+    uint32_t rows = dataplane_rows_per_account(dataplane);
+    uint32_t table = entries_for(change->needs.max_flows);
+
+    if (maps[SHARED_FLOWS].fd < 0)
+        ask_for(&maps[SHARED_FLOWS], table);
+    else if (maps[SHARED_FLOWS].entries != table && maps[SHARED_OTHER_FLOWS].fd < 0)
+        ask_for(&maps[SHARED_OTHER_FLOWS], table);
+    if (maps[SHARED_COUNTERS].entries < max(change->needs.accounts, 1) * rows)
+        ask_for(&maps[SHARED_COUNTERS], with_headroom(change->needs.accounts, ACCOUNT_STEP) * rows);
+    maps[SHARED_TOTALS].entries = maps[SHARED_CPUS].entries = dataplane->cpu_slots;
+}
+
+static bool holds(const struct mapping maps[SHARED_COUNT], int fd)
+{
+    for (int i = 0; i < SHARED_COUNT; i++) {
+        if (maps[i].fd == fd)
+            return true;
+    }
+    return false;
+}
+
+static int load_if_needed(struct dataplane *dataplane, bool empties_other, struct error *error)
+{
+    struct change *change = &dataplane->change;
+    const struct instance *in_use = dataplane->instance;
+    struct settings settings = settings_for(dataplane, empties_other);
+    /* The plan in use and the next one may have no table in common. */
+    uint32_t tables = 2 * change->needs.frontends;
+
+    if (in_use && memcmp(&in_use->settings, &settings, sizeof(settings)) == 0 &&
+        in_use->hash_tables.entries >= tables && change->maps[SHARED_COUNTERS].fd >= 0)
+        return 0;
+    return instance_load(&settings, with_headroom(tables, HASH_TABLE_STEP), change->maps,
+                         &change->instance, error);
+}
+
+static const struct instance *next_instance(const struct dataplane *dataplane)
+{
+    return dataplane->change.instance ? dataplane->change.instance : dataplane->instance;
+}
+
+int dataplane_prepare(struct dataplane *dataplane, const struct dataplane_needs *needs,
+                      struct error *error)
+{
+    if (needs->port_count > PORT_SLOTS)
+        return error_set(error, -E2BIG, "the interfaces have %zu ports; at most %d are supported",
+                         needs->port_count, PORT_SLOTS);
+    begin_change(dataplane, needs);
+    size_maps(dataplane);
+    bool emptying = dataplane->instance && dataplane->instance->settings.empties_other;
+    int code = load_if_needed(dataplane, emptying, error);
+
+    for (size_t i = 0; i < needs->port_count && code == 0; i++)
+        code = attachments_add(&dataplane->attachments, &needs->ports[i].link, needs->xdp_mode,
+                               next_instance(dataplane), error);
+    if (code == 0 && needs->delivers)
+        code = attachments_set_lookup(&dataplane->attachments, next_instance(dataplane), error);
+    if (code < 0) {
+        dataplane_abandon(dataplane);
+        return code;
+    }
+    /* The caller fills these before it commits. */
+    for (int i = SHARED_OTHER_FLOWS + 1; i < SHARED_COUNT; i++) {
+        if (dataplane->maps[i].fd < 0) {
+            dataplane->maps[i] = dataplane->change.maps[i];
+            code = store_pin(&dataplane->store, dataplane->maps[i].fd, shared_map_names[i], error)
+                       ?: code;
+        }
+    }
+    if (code < 0)
+        dataplane_abandon(dataplane);
+    return code;
+}
+
+void dataplane_abandon(struct dataplane *dataplane)
+{
+    struct change *change = &dataplane->change;
+    struct error ignored;
+
+    attachments_drop_tentative(&dataplane->attachments);
+    if (dataplane->instance ? !dataplane->needs.delivers : !dataplane->adopted)
+        attachments_set_lookup(&dataplane->attachments, NULL, &ignored);
+    instance_free(change->instance);
+    for (int i = 0; i < SHARED_COUNT; i++) {
+        if (!holds(dataplane->maps, change->maps[i].fd))
+            mapping_close(&change->maps[i]);
+    }
+    free((void *)change->needs.ports);
+    *change = (struct change){0};
+}
+
+static void list_macs(struct host *host, struct devices *devices)
+{
+    struct host_link *links = NULL;
+    size_t count = 0;
+    struct error ignored;
+
+    if (host_links(host, &links, &count, &ignored) < 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        /* The veths of containers are many, and take no frames from our ports. */
+        if (!links[i].ethernet || (links[i].bridge_member && links[i].xdp == HOST_XDP_NONE))
+            continue;
+        if (devices->mac_count == MAC_SLOTS) {
+            devices->mac_count = 0;
+            break;
+        }
+        memcpy(&devices->macs[devices->mac_count++], links[i].mac, ETH_ALEN);
+    }
+    free(links);
+}
+
+static void describe_devices(struct dataplane *dataplane, const struct dataplane_needs *needs)
+{
+    struct devices *devices = &dataplane->devices;
+    bool any_native = false;
+
+    *devices = (struct devices){.port_count = needs->port_count};
+    for (size_t i = 0; i < dataplane->attachments.count; i++)
+        any_native |= dataplane->attachments.items[i].native;
+    for (size_t i = 0; i < needs->port_count; i++) {
+        const struct host_port *port = &needs->ports[i];
+        bool native = dataplane_attachment(dataplane, port->link.ifindex) == HOST_XDP_NATIVE;
+
+        devices->ports[i] = (struct port){
+            .ifindex = port->link.ifindex,
+            .routed_ifindex = port->interface_index,
+            .vlan = port->vlan,
+
+            .hides_tags = port->strips_vlan,
+            .bonded = port->link.bond_member,
+            .takes_redirects = native || !any_native,
+        };
+    }
+    list_macs(dataplane->host, devices);
+}
+
+/* What the old map counted goes to each account's spare row in the new one. */
+static void carry_counters(const struct dataplane *dataplane)
+{
+    const struct mapping *from = &dataplane->maps[SHARED_COUNTERS];
+    union counter_row *to = dataplane->change.maps[SHARED_COUNTERS].memory;
+    uint32_t rows = dataplane_rows_per_account(dataplane);
+
+    for (uint32_t account = 0; to != from->memory && account < from->entries / rows; account++)
+        dataplane_sum_rows(dataplane, from, account, &to[(size_t)account * rows + rows - 1]);
+}
+
+static struct store_path table_name(const struct mapping *table)
+{
+    struct store_path name;
+
+    snprintf(name.text, sizeof(name.text), FLOWS_PIN "%u", home_buckets(table));
+    return name;
+}
+
+static int pin_new_maps(struct dataplane *dataplane, struct error *error)
+{
+    const struct mapping *maps = dataplane->change.maps;
+    int code = 0;
+
+    for (int i = 0; i < SHARED_COUNT && code == 0; i++) {
+        if (maps[i].fd >= 0 && !holds(dataplane->maps, maps[i].fd))
+            code = store_pin(
+                &dataplane->store, maps[i].fd,
+                i <= SHARED_OTHER_FLOWS ? table_name(&maps[i]).text : shared_map_names[i], error);
+    }
+    return code;
+}
+
+static void release_old_maps(struct dataplane *dataplane)
+{
+    for (int i = 0; i < SHARED_COUNT; i++) {
+        struct mapping *old = &dataplane->maps[i];
+
+        if (old->fd < 0 || holds(dataplane->change.maps, old->fd))
+            continue;
+        if (i <= SHARED_OTHER_FLOWS)
+            unlink(store_path(&dataplane->store, "%s", table_name(old).text).text);
+        mapping_close(old);
+    }
+    memcpy(dataplane->maps, dataplane->change.maps, sizeof(dataplane->maps));
+}
+
+static int take_over(struct dataplane *dataplane, struct error *error)
+{
+    struct instance *next = dataplane->change.instance;
+    struct sweep_status *status = dataplane_memory(dataplane, SHARED_SWEEP_STATUS);
+    int code = attachments_swap(&dataplane->attachments, next, error);
+
+    if (dataplane->instance || dataplane->adopted)
+        instance_wait_for_packets();
+    carry_counters(dataplane);
+    status->move_cursor = status->move_left = status->emptied_buckets = 0;
+    code = instance_start_sweeper(next, error) ?: code;
+    instance_free(dataplane->instance);
+    dataplane->instance = next;
+    release_old_maps(dataplane);
+    return code;
+}
+
+static int finish_change(struct dataplane *dataplane, struct error *error)
+{
+    struct change *change = &dataplane->change;
+
+    describe_devices(dataplane, &change->needs);
+    int code = publish(change->instance ? change->instance : dataplane->instance, dataplane->draft,
+                       &dataplane->devices, dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
+    if (code == 0) {
+        carry_counters(dataplane);
+        code = pin_new_maps(dataplane, error);
+    }
+    if (code < 0) {
+        dataplane_abandon(dataplane);
+        return code;
+    }
+    attachments_keep(&dataplane->attachments, change->needs.ports, change->needs.port_count);
+    if (change->instance)
+        code = take_over(dataplane, error);
+    if (!change->needs.delivers)
+        attachments_set_lookup(&dataplane->attachments, NULL, error);
+    free((void *)dataplane->needs.ports);
+    dataplane->needs = change->needs;
+    *change = (struct change){0};
+    return code;
+}
+
+static void keep_draft(struct dataplane *dataplane, struct draft *draft)
+{
+    draft_free(dataplane->draft);
+    dataplane->draft = draft;
+}
+
+int dataplane_commit(struct dataplane *dataplane, struct draft *draft, struct error *error)
+{
+    keep_draft(dataplane, draft);
+    return finish_change(dataplane, error);
+}
+
+int dataplane_publish(struct dataplane *dataplane, struct draft *draft, struct error *error)
+{
+    int code = 0;
+
+    if (!draft_equal(draft, dataplane->draft))
+        code = publish(dataplane->instance, draft, &dataplane->devices,
+                       dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
+    if (code < 0)
+        draft_free(draft);
+    else
+        keep_draft(dataplane, draft);
+    return code;
+}
+
+bool dataplane_is_resizing(const struct dataplane *dataplane)
+{
+    return dataplane->maps[SHARED_OTHER_FLOWS].fd >= 0 ||
+           dataplane->maps[SHARED_FLOWS].entries != entries_for(dataplane->needs.max_flows);
+}
+
+int dataplane_maintain(struct dataplane *dataplane, struct error *error)
+{
+    const struct sweep_status *status = dataplane_memory(dataplane, SHARED_SWEEP_STATUS);
+    const struct settings *settings = &dataplane->instance->settings;
+    uint32_t wanted = entries_for(dataplane->needs.max_flows);
+    struct mapping *maps = dataplane->change.maps;
+    bool has_two = dataplane->maps[SHARED_OTHER_FLOWS].fd >= 0;
+    bool turn_round = has_two && dataplane->maps[SHARED_OTHER_FLOWS].entries == wanted;
+    bool emptied = settings->empties_other && status->emptied_buckets == settings->other_buckets;
+
+    if (!dataplane_is_resizing(dataplane) || (settings->empties_other && !emptied && !turn_round))
+        return 0;
+    /* If neither table has the size that is wanted, the flows first gather in the larger. */
+    if (has_two && !settings->empties_other && dataplane->maps[SHARED_FLOWS].entries != wanted)
+        turn_round |= settings->other_buckets > settings->buckets;
+    begin_change(dataplane, &dataplane->needs);
+    if (turn_round) {
+        maps[SHARED_FLOWS] = dataplane->maps[SHARED_OTHER_FLOWS];
+        maps[SHARED_OTHER_FLOWS] = dataplane->maps[SHARED_FLOWS];
+    } else if (emptied) {
+        maps[SHARED_OTHER_FLOWS] = NO_MAPPING;
+    } else if (!has_two) {
+        size_maps(dataplane);
+    }
+    int code = load_if_needed(dataplane, has_two, error);
+    if (code < 0) {
+        dataplane_abandon(dataplane);
+        return code;
+    }
+    return finish_change(dataplane, error) ?: !dataplane_is_resizing(dataplane);
+}
