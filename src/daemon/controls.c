@@ -1,0 +1,231 @@
+/* What operators set by hand. It is kept in the pinned records, so it outlasts the daemon. */
+#include "daemon/running.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/suggest.h"
+#include "daemon/judge.h"
+
+/* The names that exist, for an error about one that doesn't. */
+struct known_names {
+    struct suggestion suggestion;
+    char list[200];
+};
+
+static void know(struct known_names *known, const char *name)
+{
+    size_t length = strlen(known->list);
+    size_t room = sizeof(known->list) - length;
+
+    suggest_offer(&known->suggestion, name);
+    if (strlen(name) + sizeof(", , ...") < room && !strstr(known->list, ", ..."))
+        snprintf(known->list + length, room, "%s%s", length ? ", " : "", name);
+    else if (!strstr(known->list, ", ..."))
+        snprintf(known->list + length, room, ", ...");
+}
+
+static int unknown(const struct known_names *known, const char *kind, struct error *error)
+{
+    return error_set(error, -ENOENT, "there is no %s '%.80s'%s; there %s%s", kind,
+                     known->suggestion.typed, suggest_text(&known->suggestion).text,
+                     known->list[0] ? "are: " : "are none", known->list);
+}
+
+int balancer_select(struct balancer *balancer, const char *name, struct selection *selection,
+                    struct error *error)
+{
+    struct service *all = balancer->model.services;
+    struct known_names known = {.suggestion.typed = name};
+
+    *selection = (struct selection){all, all + balancer->model.service_count};
+    if (!name || strcmp(name, "*") == 0)
+        return 0;
+    for (struct service *service = all; service < selection->end; service++) {
+        if (strcmp(service->config->name, name) == 0) {
+            *selection = (struct selection){service, service + 1};
+            return 0;
+        }
+    }
+    for (struct service *service = all; service < selection->end; service++)
+        know(&known, service->config->name);
+    return unknown(&known, "service", error);
+}
+
+static struct die *find_die(const struct service *service, const char *name)
+{
+    for (struct die *die = service->dies; die < service->dies + service->die_count; die++) {
+        if (die_is_listed(die) && strcmp(die->account->name, name) == 0)
+            return die;
+    }
+    return NULL;
+}
+
+static int select_with_die(struct balancer *balancer, const char *service_name, const char *name,
+                           struct selection *selection, struct error *error)
+{
+    struct known_names known = {.suggestion.typed = name};
+    int code = balancer_select(balancer, service_name, selection, error);
+
+    if (code < 0)
+        return code;
+    for (const struct service *service = selection->first; service < selection->end; service++) {
+        if (find_die(service, name))
+            return 0;
+    }
+    for (size_t i = 0; selection->first < selection->end && i < selection->first->die_count; i++) {
+        if (die_is_listed(&selection->first->dies[i]))
+            know(&known, selection->first->dies[i].account->name);
+    }
+    return unknown(&known, "die", error);
+}
+
+static bool is_last_serving(const struct die *die)
+{
+    const struct service *service = die->service;
+
+    for (size_t i = 0; i < service->die_count; i++) {
+        if (&service->dies[i] != die && service->dies[i].hash_weight)
+            return false;
+    }
+    return die->hash_weight;
+}
+
+static void mark(struct account *account, enum by_hand key, bool set)
+{
+    account->by_hand = set ? account->by_hand | key : account->by_hand & ~key;
+}
+
+static int set_drain(struct balancer *balancer, const char *service_name, const char *name,
+                     bool drain, bool force, struct error *error)
+{
+    struct selection selection;
+    int code = select_with_die(balancer, service_name, name, &selection, error);
+
+    for (struct service *service = selection.first; code == 0 && service < selection.end;
+         service++) {
+        const struct die *die = find_die(service, name);
+
+        if (die && drain && !force && is_last_serving(die))
+            code = error_set(error, -EBUSY,
+                             "'%s' is the last healthy die of '%s'; --force drains it anyway", name,
+                             service->config->name);
+    }
+    if (code < 0)
+        return code;
+    for (struct service *service = selection.first; service < selection.end; service++) {
+        struct die *die = find_die(service, name);
+
+        if (die)
+            mark(die->account, BY_HAND_DRAIN, drain);
+    }
+    return balancer_publish(balancer, error);
+}
+
+int balancer_drain(struct balancer *balancer, const char *service, const char *die, bool force,
+                   struct error *error)
+{
+    return set_drain(balancer, service, die, true, force, error);
+}
+
+int balancer_enable(struct balancer *balancer, const char *service, const char *die,
+                    struct error *error)
+{
+    return set_drain(balancer, service, die, false, false, error);
+}
+
+/* Asking for what the file says goes back to the file. */
+static void override(struct account *account, enum by_hand key, int value)
+{
+    account->hand_value = (int16_t)value;
+    mark(account, key, value != account->file_value);
+}
+
+struct weight_text {
+    char text[12];
+};
+
+static struct weight_text weight_text(int weight)
+{
+    struct weight_text out = {"auto"};
+
+    if (weight != WEIGHT_AUTO)
+        snprintf(out.text, sizeof(out.text), "%d", weight);
+    return out;
+}
+
+int balancer_set_weight(struct balancer *balancer, const char *service_name, const char *name,
+                        int weight, struct error *error)
+{
+    struct selection selection;
+    int code = select_with_die(balancer, service_name, name, &selection, error);
+
+    if (code < 0)
+        return code;
+    for (struct service *service = selection.first; service < selection.end; service++) {
+        struct die *die = find_die(service, name);
+
+        if (!die || die_weight(die) == weight)
+            continue;
+        log_info("%s/%s: weight %s -> %s: set by hand", service->config->name, name,
+                 weight_text(die_weight(die)).text, weight_text(weight).text);
+        override(die->account, BY_HAND_WEIGHT, weight);
+    }
+    return balancer_publish(balancer, error);
+}
+
+int balancer_set_policy(struct balancer *balancer, const char *name, enum policy policy,
+                        struct error *error)
+{
+    struct selection selection;
+    int code = balancer_select(balancer, name, &selection, error);
+
+    if (code < 0)
+        return code;
+    for (struct service *service = selection.first; service < selection.end; service++) {
+        if (service_policy(service) == policy)
+            continue;
+        log_info("%s: policy %s -> %s: set by hand", service->config->name,
+                 config_policy_name(service_policy(service)), config_policy_name(policy));
+        override(service->account, BY_HAND_POLICY, policy);
+    }
+    return balancer_publish(balancer, error);
+}
+
+int balancer_set_bypass(struct balancer *balancer, const char *name, bool bypass,
+                        struct error *error)
+{
+    struct selection selection;
+    int code = balancer_select(balancer, name, &selection, error);
+
+    if (code < 0)
+        return code;
+    for (struct service *service = selection.first; service < selection.end; service++) {
+        if (service_is_bypassed(service) != bypass)
+            log_info("%s: %s: set by hand", service->config->name,
+                     bypass ? "steering -> bypassed" : "bypassed -> steering");
+        mark(service->account, BY_HAND_BYPASS, bypass);
+    }
+    return balancer_publish(balancer, error);
+}
+
+int balancer_ready(struct balancer *balancer, const char *name, struct error *error)
+{
+    struct selection selection;
+    int code = balancer_select(balancer, name, &selection, error);
+
+    if (code < 0)
+        return code;
+    if (selection.first == selection.end)
+        return error_set(error, -EAGAIN, "there are no services");
+    for (const struct service *service = selection.first; service < selection.end; service++) {
+        const char *why = judge_unready(service);
+
+        if (why)
+            return error_set(error, -EAGAIN, "'%s' can't be served: %s", service->config->name,
+                             why);
+    }
+    return 0;
+}
