@@ -68,7 +68,7 @@ def frame(before: dict[str, Json], now: dict[str, Json]) -> str:
 def watch(dielb: Dielb, seconds: float) -> None:
     """Redraws in place on a terminal, and elsewhere prints only the last picture."""
     history, picture = [dielb.dies()], ""
-    end = time.monotonic() + seconds
+    end = time.monotonic() + seconds - 1  # The last picture must still show the load.
     while time.monotonic() < end:
         time.sleep(0.5)
         history.append(dielb.dies())
