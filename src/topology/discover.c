@@ -1,8 +1,10 @@
 /* From hwloc's tree to struct topology. */
+#include <ctype.h>
 #include <errno.h>
 #include <hwloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -171,6 +173,20 @@ static int build(hwloc_topology_t tree, const char *source, enum die_unit unit,
     return 0;
 }
 
+/* The product of the levels' sizes. hwloc would work for many minutes on a very large one. */
+static double synthetic_cpu_count(const char *description)
+{
+    double product = 1;
+    int depth = 0;
+
+    for (const char *c = description; *c; c++) {
+        depth += (*c == '(' || *c == '[') - (*c == ')' || *c == ']');
+        if (!depth && isdigit((unsigned char)*c) && (c == description || strchr(": +)]", c[-1])))
+            product *= (double)strtoul(c, NULL, 0);
+    }
+    return product;
+}
+
 static int set_input(hwloc_topology_t tree, const char *input, struct error *error)
 {
     hwloc_topology_set_io_types_filter(tree, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
@@ -180,6 +196,9 @@ static int set_input(hwloc_topology_t tree, const char *input, struct error *err
         if (hwloc_topology_set_xml(tree, input))
             return error_set(error, -EINVAL, "%s: not hwloc XML, as `lstopo FILE.xml` writes",
                              input);
+    } else if (synthetic_cpu_count(input) > CPU_SETSIZE) {
+        return error_set(error, -E2BIG, "'%s' is no file, and describes more than %d CPUs", input,
+                         CPU_SETSIZE);
     } else if (hwloc_topology_set_synthetic(tree, input)) {
         return error_set(error, -EINVAL,
                          "'%s' is neither a file nor a synthetic description such as "

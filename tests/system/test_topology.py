@@ -91,7 +91,8 @@ def test_tune_shows_the_queues_of_a_device_without_interrupts(lab):
     [
         (["topology", "--input", "missing.xml"], 1, "neither a file nor a synthetic"),
         (["topology", "--input", __file__], 1, __file__),
-        (["topology", "--input", "pu:2000"], 1, "below 1024"),
+        (["topology", "--input", "pu:2(indexes=0,2000)"], 1, "below 1024"),
+        (["topology", "--input", "package:1000 l3:1000 pu:1000"], 1, "more than 1024 CPUs"),
         (["topology", "--input", "pu:2", "--measure"], 2, "this machine"),
         (["topology", "--unit", "socket"], 2, "package"),
         (["topology", "--config", "/nonexistent"], 1, "/nonexistent"),
