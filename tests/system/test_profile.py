@@ -68,7 +68,7 @@ def test_bytes_are_those_that_the_daemon_counted(lab):
         dielb.wait_healthy()
         rows, _ = watch(
             net.server.command(*dielb.ctl_argv("profile")),
-            lambda: net.client.get(net.service4, path="/large"),
+            lambda: net.client.get(net.service4, path="/files/large"),
         )
         assert (
             1_000_000 < sum(row["bytes_out"] or 0 for row in rows) <= dielb.total("bytes_out_total")
