@@ -110,7 +110,7 @@ int control_ask(const struct control_client *client, const struct control_reques
     return result;
 }
 
-static bool collect(void *text, enum control_frame_type type, const char *bytes, size_t size)
+bool control_collect(void *text, enum control_frame_type type, const char *bytes, size_t size)
 {
     if (type == CONTROL_OUTPUT)
         buffer_add(text, bytes, size);
@@ -125,7 +125,7 @@ int control_ask_json(const struct control_client *client, struct control_request
     int result;
 
     request.json = true;
-    result = control_ask(client, &request, collect, &text, error);
+    result = control_ask(client, &request, control_collect, &text, error);
     *reply = result == 0 ? json_loadb(text.bytes, text.size, 0, &why) : NULL;
     if (result == 0 && !*reply)
         result = error_set(error, -EREMOTEIO, "dielbd's reply is not JSON: %s", why.text);

@@ -13,6 +13,8 @@ struct control_client {
 /* Takes a piece of output or a notice. False, with errno set, ends the call. May be NULL. */
 typedef bool control_sink_fn(void *context, enum control_frame_type type, const char *bytes,
                              size_t size);
+/* A sink that adds the output to a `struct buffer`. */
+control_sink_fn control_collect;
 
 /*
  * Both return 0, or: -ENOTCONN if no daemon is there or it went away; -ETIMEDOUT if it is silent;

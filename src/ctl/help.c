@@ -48,11 +48,27 @@ static void print_program(FILE *stream)
           stream);
 }
 
+/* Breaks a long line before a bracket. */
+static void print_usage(FILE *stream, const struct command *command)
+{
+    int indent = fprintf(stream, "Usage: dielbctl %s", command->name), column = indent;
+
+    for (const char *part = command->usage; part && *part;) {
+        const char *next = strstr(part, " [");
+        int length = (int)(next ? (size_t)(next - part) : strlen(part));
+
+        if (column + 1 + length > HELP_COLUMNS)
+            column = fprintf(stream, "\n%*s", indent, "") - 1;
+        column += fprintf(stream, " %.*s", length, part);
+        part = next ? next + 1 : NULL;
+    }
+    fputc('\n', stream);
+}
+
 static void print_command(FILE *stream, const struct command *command)
 {
-    fprintf(stream, "Usage: dielbctl %s%s%s\n\n%c%s.\n", command->name, command->usage ? " " : "",
-            command->usage ? command->usage : "", toupper((unsigned char)command->summary[0]),
-            command->summary + 1);
+    print_usage(stream, command);
+    fprintf(stream, "\n%c%s.\n", toupper((unsigned char)command->summary[0]), command->summary + 1);
     if (command->details)
         fprintf(stream, "\n%s", command->details);
     if (command->options[0].name || command->json)
