@@ -150,6 +150,7 @@ def row(name: str, search: Bisection, die_count: int, use: Json) -> Json:
         "pages/s": best and best["pages"] / best["seconds"],
         "p95 ms": best and best["latency_ms"]["p95"],
         "p99 ms": best and best["latency_ms"]["p99"],
+        "lag ms": best and best["worst_lag_ms"],
     } | use
 
 

@@ -117,12 +117,14 @@ def highest_load(arguments: argparse.Namespace, results: Results) -> None:
             "requests/s": search.best and search.best["load"],
             "% of capacity": search.best and 100 * search.best["load"] / full,
             "p99 ms": search.best and search.best["latency_ms"]["p99"],
+            "dies busy %": search.best and busy_percent(search.best, UNEQUAL),
         }
         for contender, search in searches.items()
     ]
     results.add(
         f"Highest load with p99 at most {P99_LIMIT_MS} ms",
-        f"Model dies at speeds {UNEQUAL}; one request and 1 s idle.",
+        f"Model dies at speeds {UNEQUAL}; one request and 1 s idle.\n"
+        "Near capacity, queues outgrow a short trial: a longer --duration gives a lower figure.",
         rows,
         "requests/s",
         {contender.name: search.trials for contender, search in searches.items()},
