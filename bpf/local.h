@@ -18,6 +18,22 @@ GLOBAL int find_listener(struct packet *p)
     return flow_mode(p->state) == MODE_LOCAL ? (int)flow_target(p->state) : 0;
 }
 
+/*
+ * Listeners to try in turn when a server has exited and the daemon doesn't know yet, or 0. The
+ * order is the same for a SYN and for the ACK of its cookie.
+ */
+GLOBAL int substitute(const struct packet *p, __u32 attempt)
+{
+    if (!p)
+        return 0;
+    const struct frontend *frontend = frontend_of(p);
+
+    if (attempt >= frontend->member_count)
+        return 0;
+    __u32 position = ((__u32)(placement_hash(p, true) >> 40) + attempt) % frontend->member_count;
+    return (int)flow_target(identity_at(p, frontend, position, 0));
+}
+
 INLINE bool assign(struct bpf_sk_lookup *context, __u32 listener)
 {
     struct bpf_sock *socket = bpf_map_lookup_elem(&listeners, &listener);
@@ -68,13 +84,9 @@ INLINE int deliver(struct bpf_sk_lookup *context, struct packet *p)
 
     if (!id || !listener || listener->by_lookup || assign(context, id))
         return SK_PASS;
-    /* The server has just exited, and the daemon doesn't know yet. */
-    const struct frontend *frontend = frontend_of(p);
     count_fallback(p, FALLBACK_NO_LISTENER);
-    for (__u32 i = 0; i < CHOICE_SAMPLES && i < frontend->member_count; i++) {
-        __u32 position = (p->source_port + i) % frontend->member_count;
-
-        if (assign(context, flow_target(identity_at(p, frontend, position, 0))))
+    for (__u32 i = 0; i < CHOICE_SAMPLES; i++) {
+        if (assign(context, substitute(p, i)))
             break;
     }
     return SK_PASS;
@@ -96,34 +108,51 @@ INLINE struct bpf_sock *lookup_socket(struct __sk_buff *skb, const struct packet
     return bpf_skc_lookup_tcp(skb, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
 }
 
+GLOBAL int assign_by_address(struct __sk_buff *skb, const struct packet *p, __u32 id)
+{
+    struct endpoint_slot *listener = endpoint_at(id);
+
+    if (!p || !listener || !listener->by_lookup)
+        return false;
+    bool bound = listener->address.word[0] | listener->address.word[1];
+    struct bpf_sock *socket = lookup_socket(skb, p, bound ? &listener->address : &p->destination,
+                                            endpoint_port(listener), 0);
+    if (!socket)
+        return false;
+    long failed = bpf_sk_assign(skb, socket, 0);
+    bpf_sk_release(socket);
+    return !failed;
+}
+
+INLINE bool has_connection(struct __sk_buff *skb, const struct packet *p)
+{
+    struct bpf_sock *socket =
+        lookup_socket(skb, p, &p->destination, p->destination_port, p->source_port);
+
+    if (!socket)
+        return false;
+    __u32 state = socket->state;
+    bpf_sk_release(socket);
+    return state != BPF_TCP_LISTEN && !(state == BPF_TCP_TIME_WAIT && is_syn(p));
+}
+
 /* An MPTCP listener is found by its own address. SYN cookies need it again for the first ACK. */
 GLOBAL int assign_by_lookup(struct __sk_buff *skb, struct packet *p)
 {
-    if (!p || p->protocol != IPPROTO_TCP || p->payload)
+    if (!p || p->protocol != IPPROTO_TCP || (p->payload && !is_syn(p)))
         return 0;
-    struct endpoint_slot *listener = endpoint_at(find_listener(p));
-    if (!listener || !listener->by_lookup || p->state & FLOW_DIALECT)
-        return 0;
-    struct bpf_sock *socket =
-        lookup_socket(skb, p, &p->destination, p->destination_port, p->source_port);
-    if (socket) {
-        bool known =
-            socket->state != BPF_TCP_LISTEN && !(socket->state == BPF_TCP_TIME_WAIT && is_syn(p));
+    __u32 id = find_listener(p);
+    struct endpoint_slot *listener = endpoint_at(id);
 
-        bpf_sk_release(socket);
-        if (known)
-            return 0;
-    }
-    bool bound = listener->address.word[0] | listener->address.word[1];
-    socket = lookup_socket(skb, p, bound ? &listener->address : &p->destination,
-                           endpoint_port(listener), 0);
-    long failed = !socket;
-    if (socket) {
-        failed = bpf_sk_assign(skb, socket, 0);
-        bpf_sk_release(socket);
-    }
-    if (failed && is_syn(p))
+    if (!listener || !listener->by_lookup || (p->state & FLOW_DIALECT && !is_syn(p)) ||
+        has_connection(skb, p) || assign_by_address(skb, p, id))
+        return 0;
+    if (is_syn(p))
         count_fallback(p, FALLBACK_NO_LISTENER);
+    for (__u32 i = 0; i < CHOICE_SAMPLES; i++) {
+        if (assign_by_address(skb, p, substitute(p, i)))
+            break;
+    }
     return 0;
 }
 

@@ -2,10 +2,12 @@
 
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/table.h"
+#include "dataplane/slots.h"
 #include "probe/load.h"
 
 enum {
@@ -34,13 +36,21 @@ static size_t list_ports(const struct model *model, uint16_t **ports)
     return count;
 }
 
-static uint64_t signature_of(struct listener_list list)
+static uint64_t signature_of(const struct model *model)
 {
+    struct listener_list list = model->listeners;
     uint64_t signature = 0;
 
+    /* `steer: auto` goes by these, and the first wiring comes before the programs are attached. */
+    for (size_t i = 0; i < model->survey.port_count; i++) {
+        enum host_xdp mode =
+            dataplane_attachment(model->dataplane, model->survey.ports[i].link.ifindex);
+
+        signature = table_hash(&mode, sizeof(mode), signature);
+    }
     for (const struct listener *listener = list.items; listener < list.items + list.count;
          listener++) {
-        uint64_t facts[] = {listener->cookie, listener->stalled, listener->worker_count > 0};
+        uint64_t facts[] = {listener->cookie, listener->stalled, MIN(listener->worker_count, 2)};
 
         signature = table_hash(facts, sizeof(facts), signature);
         signature = table_hash(&listener->cpus, sizeof(listener->cpus), signature);
@@ -52,11 +62,16 @@ bool sensors_scan(struct sensors *sensors, struct model *model, uint64_t now_ms)
 {
     uint16_t *ports = NULL;
     size_t count = list_ports(model, &ports);
+    bool starting = !sensors->started;
     struct error error;
 
+    sensors->started = true;
     if (!count)
         return false;
     int code = sensors->listeners ? 0 : listeners_new(&sensors->listeners, &error);
+    /* The first plan replaces a working one, and the loop has nothing else to do yet. */
+    if (code == 0 && starting)
+        listeners_be_patient(sensors->listeners);
     if (code == 0)
         code = listeners_scan(sensors->listeners, ports, count, now_ms, &model->listeners, &error);
     free(ports);
@@ -65,7 +80,7 @@ bool sensors_scan(struct sensors *sensors, struct model *model, uint64_t now_ms)
         return false;
     }
     uint64_t before = sensors->signature;
-    sensors->signature = signature_of(model->listeners);
+    sensors->signature = signature_of(model);
     return sensors->signature != before || model->wants_rewiring;
 }
 
@@ -106,6 +121,10 @@ static void read_queues(const struct service *service, const struct table *by_co
             target->die->local.listeners++;
             if (listener->protocol == IPPROTO_TCP)
                 target->die->local.accept_queue += listener->queue;
+            /* A socket leaves the map when it stops listening, however briefly. */
+            if (!target->fault && !target->by_lookup &&
+                !slots_has_listener(service->model->dataplane, target->endpoint))
+                service->model->wants_rewiring = true;
         }
     }
 }

@@ -12,6 +12,7 @@ struct sensors {
     struct listeners *listeners;
     struct load *load;
     uint64_t signature; /* of what decides the wiring */
+    bool started;
 };
 
 /* Fills `model->listeners`. True if the local services should be wired again. */

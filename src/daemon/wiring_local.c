@@ -77,6 +77,8 @@ static const char *install(struct service *service, struct target *target,
         if (group_size > 1)
             return "MPTCP listeners that share a port can't be told apart; give each its own port, "
                    "or for Go set GODEBUG=multipathtcp=0";
+        if (listener->reuseport && !host_kernel_at_least(6, 6))
+            return "before Linux 6.6, an MPTCP listener must not have SO_REUSEPORT";
         slots_find_listener_by_address(dataplane, target->endpoint);
         target->by_lookup = true;
         return NULL;
@@ -94,6 +96,28 @@ static const char *install(struct service *service, struct target *target,
     return fd < 0 ? "its process can't be found or reached" : "the kernel won't map its socket";
 }
 
+/* A listener that is bound to a device can answer this machine only at that device's addresses. */
+static bool find_check_address(const struct survey *survey, const struct listener *listener,
+                               struct address *address)
+{
+    bool wildcard = address_is_wildcard(&listener->bound.address);
+
+    *address = listener->bound.address;
+    if (wildcard)
+        address_parse(takes_family(listener, AF_INET) ? "127.0.0.1" : "::1", address);
+    for (size_t i = 0; listener->device && i < survey->address_count; i++) {
+        const struct host_address *own = &survey->addresses[i];
+
+        if (own->ifindex != (int)listener->device || !survey_is_public(own, address->family))
+            continue;
+        if (wildcard || address_equal(&own->prefix.address, address)) {
+            *address = own->prefix.address;
+            return true;
+        }
+    }
+    return !listener->device;
+}
+
 static struct monitor *monitor_for(struct service *service, const struct target *target,
                                    const struct listener *listener)
 {
@@ -102,8 +126,8 @@ static struct monitor *monitor_for(struct service *service, const struct target 
 
     memset(&path, 0, sizeof(path));
     path.peer = listener->bound;
-    if (address_is_wildcard(&path.peer.address))
-        address_parse(takes_family(listener, AF_INET) ? "127.0.0.1" : "::1", &path.peer.address);
+    if (!find_check_address(&service->model->survey, listener, &path.peer.address))
+        return NULL;
     if (!target->by_lookup && (!check->port || check->port == path.peer.port) &&
         (check->type == CHECK_UDP) == (listener->protocol == IPPROTO_UDP)) {
         path.own = path.peer.address;
@@ -169,29 +193,38 @@ static void add_group(struct gate *gate, struct die *die, const struct endpoint 
     }
 }
 
-static void note_strays(struct service *service, const struct endpoint *listen)
+static void note_stray(struct service *service, const struct listener *listener)
 {
-    struct listener_list group = listeners_at(service, listen);
+    if (!listener->worker_count)
+        note(service, "the worker of a listener on %s is not known yet",
+             endpoint_text(&listener->bound).text);
+    else if (listener->worker_count > 1 && !listener->reuseport)
+        note(service,
+             "%zu workers share one listener on %s and span dies; pin each, and give it its own "
+             "with SO_REUSEPORT (nginx: listen ... reuseport)",
+             listener->worker_count, endpoint_text(&listener->bound).text);
+    else
+        note(service,
+             "worker %d on %s is not pinned to one die (it may run on CPUs %.40s), so dielb "
+             "gives it no connections",
+             listener->workers[0].pid, endpoint_text(&listener->bound).text,
+             cpus_text(&listener->cpus).text);
+}
+
+static void note_strays(struct service *service, const struct endpoint *address)
+{
+    struct listener_list group = listeners_at(service, address);
 
     if (!group.count)
-        note(service, "nothing listens on %s", endpoint_text(listen).text);
+        note(service, "nothing listens on %s", endpoint_text(address).text);
     for (const struct listener *listener = group.items; listener < group.items + group.count;
          listener++) {
         size_t die = 0;
 
         while (die < service->die_count && !runs_on(listener, &service->dies[die]))
             die++;
-        if (die < service->die_count)
-            continue;
-        if (listener->worker_count)
-            note(service,
-                 "worker %d on %s is not pinned to one die (it may run on CPUs %.40s), so dielb "
-                 "gives it no connections",
-                 listener->workers[0].pid, endpoint_text(listen).text,
-                 cpus_text(&listener->cpus).text);
-        else
-            note(service, "the worker of a listener on %s is not known yet",
-                 endpoint_text(listen).text);
+        if (die == service->die_count)
+            note_stray(service, listener);
     }
 }
 
@@ -221,10 +254,15 @@ static void wire_gate(struct service *service, const struct endpoint *listen,
 
             target.port = target.port ? target.port : listen->port;
             add_group(gate, die, &target, shared);
+            if (shared && !service->note[0])
+                note_strays(service, &target);
         }
     }
     if (goes_by_workers)
         note_strays(service, listen);
+    if (!gate->target_count)
+        note(service, "no die has a listener that can take connections to %s",
+             endpoint_text(listen).text);
 }
 
 struct claim {

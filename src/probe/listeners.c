@@ -14,6 +14,7 @@
 
 enum {
     SEARCH_WAIT_MS = 10, /* enough on a small machine for a new socket's first scan to be whole */
+    FIRST_SEARCH_WAIT_MS = 5000,
     RETRY_MS = 200,
     MAX_RETRY_DOUBLINGS = 5,
     URGENT_SEARCHES = 3,
@@ -44,7 +45,7 @@ struct listeners {
     struct record *records;
     size_t count, next_refresh;
     struct search *search;
-    bool thorough, interrupted;
+    bool thorough, interrupted, patient;
     uint64_t rest_until_ms;
     struct stall_states states;
 };
@@ -54,6 +55,11 @@ int listeners_new(struct listeners **listeners, struct error *error)
     (void)error;
     *listeners = NEW(struct listeners);
     return 0;
+}
+
+void listeners_be_patient(struct listeners *listeners)
+{
+    listeners->patient = true;
 }
 
 static void forget_workers(struct record *record)
@@ -296,7 +302,10 @@ static void start_search(struct listeners *listeners, bool urgent, uint64_t now_
     listeners->search = search_start(inodes, count, listeners->thorough);
     for (size_t i = 0; i < listeners->count && !listeners->search; i++)
         listeners->records[i].sought = false;
-    collect_search(listeners, urgent ? SEARCH_WAIT_MS : 0, now_ms);
+    if (listeners->patient)
+        collect_search(listeners, FIRST_SEARCH_WAIT_MS, now_ms);
+    else
+        collect_search(listeners, urgent ? SEARCH_WAIT_MS : 0, now_ms);
 }
 
 static void plan_search(struct listeners *listeners, uint64_t now_ms)
@@ -328,6 +337,7 @@ int listeners_scan(struct listeners *listeners, const uint16_t *ports, size_t po
     collect_search(listeners, 0, now_ms);
     refresh_workers(listeners);
     plan_search(listeners, now_ms);
+    listeners->patient = false;
     for (size_t i = 0; i < count; i++) {
         struct record *record = &listeners->records[i];
 

@@ -45,6 +45,8 @@ struct listeners;
 
 int listeners_new(struct listeners **listeners, struct error *error);
 void listeners_free(struct listeners *listeners);
+/* Makes the next scan wait, for some seconds at most, until it knows the workers. */
+void listeners_be_patient(struct listeners *listeners);
 
 /*
  * Finds the listeners on `ports`, which may repeat. Call it about every 250 ms with clock_ms():
