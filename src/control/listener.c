@@ -115,10 +115,18 @@ int control_listener_set_group(struct control_listener *listener, const char *na
         return error_set(error, -ENOENT, "control-group: there is no group '%s'", name);
     if (group == listener->group)
         return 0;
-    if (lchown(path, (uid_t)-1, group) < 0 || chmod(path, entry ? 0660 : 0600) < 0)
+    if (lchown(path, (uid_t)-1, group) == 0 && chmod(path, entry ? 0660 : 0600) == 0) {
+        listener->group = group;
+        return 0;
+    }
+    if (errno != EPERM)
         return error_system(error, -errno, "cannot set the group of %s", path);
-    listener->group = group;
-    return 0;
+    /* The default group may appear while the daemon runs; that must not fail every reload. */
+    if (!name && listener->group == NO_GROUP)
+        return 0;
+    return error_set(error, -EPERM,
+                     "control-group: changing it takes CAP_CHOWN, which dielbd holds only while "
+                     "it starts; restart dielbd");
 }
 
 void control_listener_close(struct control_listener *listener)
