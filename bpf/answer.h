@@ -62,8 +62,9 @@ INLINE struct answer *answer_begin(void)
 GLOBAL int answer_send(struct xdp_md *context, const struct packet *p, struct answer *answer,
                        __u32 protocol, __u64 size)
 {
-    if (!p || !answer || size < sizeof(struct icmp) || size > sizeof(struct icmp) + QUOTE_SIZE)
+    if (!p || !answer)
         return XDP_DROP;
+    size = masked(size - sizeof(struct icmp) - 1, QUOTE_SIZE) + sizeof(struct icmp) + 1;
     __u32 sum = 0;
     if (protocol != IPPROTO_ICMP)
         sum = sum_of_ip(&p->source) + sum_of_ip(&p->destination) + bpf_htons(protocol + size);
@@ -111,10 +112,8 @@ GLOBAL int answer_with_icmp(struct xdp_md *context, const struct packet *p, __u3
     if (!p || !answer || p->shape == SHAPE_ICMP_ERROR ||
         (p->shape == SHAPE_LATER_FRAGMENT && !p->v6))
         return XDP_DROP;
-    __u64 quoted = p->length < QUOTE_SIZE ? p->length : QUOTE_SIZE;
-    OPAQUE(quoted);
-    if (quoted < 1 || quoted > QUOTE_SIZE ||
-        bpf_xdp_load_bytes(context, p->l3, answer->quote, quoted))
+    __u64 quoted = masked(at_most(p->length, QUOTE_SIZE) - 1, QUOTE_SIZE) + 1;
+    if (bpf_xdp_load_bytes(context, p->l3, answer->quote, quoted))
         return XDP_DROP;
     answer->icmp = icmp_for(complaint, p->v6);
     answer->icmp.detail = bpf_htonl(mtu);

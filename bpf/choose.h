@@ -76,11 +76,6 @@ INLINE bool is_capped(const struct die_load *load, __u32 turn)
     return turns_ahead(load, turn) > CAP_BURST * load->turn_price;
 }
 
-INLINE __u64 at_most(__u64 value, __u64 limit)
-{
-    return value < limit ? value : limit;
-}
-
 INLINE __u64 connections_of(const struct die_load *load)
 {
     __s32 connections = READ_ONCE(load->connections);
@@ -153,13 +148,18 @@ GLOBAL int choose_least_loaded(const struct packet *p)
     if (tracing())
         trace_scores(p, &contest);
     __u32 best = contestant(&contest, 0);
-    for (__u32 i = 0; i < CHOICE_SAMPLES && i < contest.count; i++) {
+
+    /* Unrolled, since Linux 6.1 refuses a loop that the compiler makes fall through to its top. */
+#pragma clang loop unroll_count(CHOICE_SAMPLES)
+    for (__u32 i = 0; i < CHOICE_SAMPLES; i++) {
+        if (i >= contest.count)
+            continue;
         __u32 position = contestant(&contest, i);
         struct die_load *load = array_at(&loads, member_at(p, frontend, position)->die);
+        __u64 score =
+            load ? score_of(load, frontend->policy == POLICY_PENDING, contest.now, contest.turn)
+                 : ~0ULL;
 
-        if (!load)
-            return 0;
-        __u64 score = score_of(load, frontend->policy == POLICY_PENDING, contest.now, contest.turn);
         if (score < best_score) {
             best_score = score;
             best = position;

@@ -83,6 +83,11 @@ INLINE __u64 masked(__u64 index, __u64 slots)
 
 #define SLOT(array, index) (&(array)[masked(index, sizeof(array) / sizeof((array)[0]))])
 
+INLINE __u64 at_most(__u64 value, __u64 limit)
+{
+    return value < limit ? value : limit;
+}
+
 INLINE __u32 seconds(__u32 count)
 {
     return count * settings.hz;

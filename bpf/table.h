@@ -129,6 +129,7 @@ INLINE bool search_window(const struct packet *p, struct search *search, bool ot
     __u64 client = p->key & FLOW_KEY_CLIENT;
     __u32 home = home_slot(client, other);
 
+#pragma unroll
     for (int i = 0; i < WINDOW_SLOTS; i += BUCKET_WAYS) {
         struct bucket *bucket = bucket_at(home + i);
 
@@ -210,6 +211,7 @@ INLINE int flow_claim(__u64 key, __u32 now)
 {
     __u32 home = home_slot(key, false);
 
+#pragma unroll
     for (int i = 0; i < WINDOW_SLOTS; i += BUCKET_WAYS) {
         struct bucket *bucket = array_at(&flows, (home + i) / BUCKET_WAYS);
 
