@@ -88,8 +88,10 @@ static void judge_gate(struct gate *gate)
         enum health_state health = health_of(target);
         struct die *die = target->die;
 
-        /* A target that is not yet checked is better than refusing every connection. */
-        target->usable = health == HEALTH_UP || (health == HEALTH_UNKNOWN && !any_up);
+        /* An unchecked target is better than refusing everything, unless its die was down. */
+        bool worth_trying = !any_up && die->account->state != DIE_DOWN + 1;
+
+        target->usable = health == HEALTH_UP || (health == HEALTH_UNKNOWN && worth_trying);
         die->target_count++;
         die->usable_count += target->usable;
         die->proven |= health == HEALTH_UP;
@@ -148,9 +150,9 @@ static void read_traffic(const struct die *die, struct weights_totals *totals)
     union counter_row sum;
 
     readings_counters(die->service->model->dataplane, die->id, &sum);
-    totals->answers = 0;
     for (int i = 0; i < RESPONSE_BUCKETS; i++)
-        totals->answers += sum.die.responses[i];
+        totals->responses[i] = sum.die.responses[i];
+    totals->requests = sum.die.requests;
     totals->response_ns = sum.die.response_us * 1000;
     totals->connections = sum.die.connections;
     totals->resets = sum.die.resets;

@@ -69,7 +69,7 @@ struct roster_records {
     struct check_record checks[CHECK_SLOTS];
 };
 
-_Static_assert(sizeof(struct account) == 264 && sizeof(struct endpoint_record) == 48 &&
+_Static_assert(sizeof(struct account) == 472 && sizeof(struct endpoint_record) == 48 &&
                    sizeof(struct check_record) == 16,
                "the layout is shared with later daemons");
 

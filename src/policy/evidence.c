@@ -1,19 +1,24 @@
 #include "policy/evidence.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* Sums fade quickly where there is plenty of traffic, and slowly where there is little. */
 #define SHORTEST_MEMORY_MS 700.0F
-#define LONGEST_MEMORY_MS 4000.0F
+#define STARVED_MEMORY_MS 3000.0F /* of a die that gets little while its service is busy */
+#define LONGEST_MEMORY_MS 15000.0F
 #define ENOUGH_ANSWERS 80.0F
 #define MEAN_MEMORY_MS 1000.0F
 #define BEST_LATENCY_MEMORY_MS 120000.0F
 #define ANSWERS_FOR_BEST_LATENCY 8.0F
+#define FREE_RESETS 2.0F /* a server rightly hangs up on some clients */
 #define NEGLIGIBLE 1e-4F
 
 enum {
     FORGET_AFTER_MS = 30000,
+    FIRST_RETRY_MS = 2000,
+    LONGEST_RETRY_MS = 10000,
     LONGEST_GAP_MS = 10000,
     PAGES_FOR_A_SHARE = 256,
 };
@@ -42,63 +47,102 @@ static float follow(float mean, float keep, float reading)
 
 void evidence_forget(struct weights_state *state)
 {
-    state->active_ms = 0;
-    state->answers = state->waited_ms = state->stalled_ms = state->in_service = 0;
-    state->connections = state->resets = state->failed_checks = 0;
+    memset(state->responses, 0, sizeof(state->responses));
+    state->active_ms = state->silent_since_ms = state->retry_ms = 0;
+    state->answers = state->waited_ms = state->unanswered = state->in_service = 0;
+    state->newcomers = state->connections = state->resets = state->failed_checks = 0;
     state->last_latency_ms = state->best_latency_ms = 0;
     state->cap_lifted = false;
 }
 
-/* A die that never answers reports no response time, so its requests' wait is counted instead. */
-static float time_waited(struct weights_state *state, const struct weights_input *input,
-                         float elapsed_ms)
+static float new_answers(const struct weights_die *die, unsigned buckets)
 {
-    if (input->totals.answers <= state->totals.answers) {
-        float stalled_ms = (float)MIN(state->pending, input->pending) * elapsed_ms;
+    float answers = 0;
 
-        state->stalled_ms = input->pending ? state->stalled_ms + stalled_ms : 0;
-        return stalled_ms;
-    }
-
-    float reported_ms = since(input->totals.response_ns, state->totals.response_ns) / 1e6F;
-    float counted_ms = state->stalled_ms;
-
-    state->last_latency_ms = reported_ms / since(input->totals.answers, state->totals.answers);
-    state->stalled_ms = 0;
-    return MAX(reported_ms - counted_ms, 0);
+    for (unsigned i = 0; i < buckets; i++)
+        answers += since(die->input.totals.responses[i], die->state->totals.responses[i]);
+    return answers;
 }
 
-static void track_best_latency(struct weights_state *state, float elapsed_ms)
+static float new_requests(const struct weights_die *die)
 {
-    if (state->answers < ANSWERS_FOR_BEST_LATENCY)
-        return;
+    return since(die->input.totals.requests, die->state->totals.requests);
+}
 
-    float latency_ms = state->waited_ms / state->answers;
+static float new_connections(const struct weights_die *die)
+{
+    return since(die->input.totals.connections, die->state->totals.connections);
+}
+
+static float count_newcomers(const struct weights_die *die)
+{
+    return MIN(new_requests(die), new_connections(die));
+}
+
+/*
+ * A die that never answers reports no response time, so its silence is followed instead. Each new
+ * connection that it leaves waiting puts off its next trial, by longer as the silence lasts.
+ */
+static void follow_silence(const struct weights_die *die, uint64_t now_ms)
+{
+    struct weights_state *state = die->state;
+    float newcomers = count_newcomers(die);
+
+    if (new_answers(die, RESPONSE_BUCKETS - die->output.outlier_buckets) > 0) {
+        state->silent_since_ms = 0;
+        state->unanswered = 0;
+        newcomers = MIN(new_requests(die), (float)die->input.pending);
+    }
+    if (newcomers <= 0)
+        return;
+    if (!state->silent_since_ms)
+        state->silent_since_ms = now_ms;
+    state->unanswered += newcomers;
+    state->retry_ms =
+        now_ms + MIN(FIRST_RETRY_MS + now_ms - state->silent_since_ms, LONGEST_RETRY_MS);
+}
+
+static void track_best_latency(const struct weights_die *die, float elapsed_ms)
+{
+    struct weights_state *state = die->state;
+    float latency_ms = die->output.times.typical_ms;
     float ceiling_ms = state->best_latency_ms / kept(elapsed_ms, BEST_LATENCY_MEMORY_MS);
 
-    state->best_latency_ms = ceiling_ms > 0 ? MIN(ceiling_ms, latency_ms) : latency_ms;
+    if (MIN(die->output.times.answers, state->answers) >= ANSWERS_FOR_BEST_LATENCY)
+        state->best_latency_ms = ceiling_ms > 0 ? MIN(ceiling_ms, latency_ms) : latency_ms;
 }
 
-static void gather_traffic(struct weights_state *state, const struct weights_input *input,
-                           float elapsed_ms)
+static float memory_ms(float answers, float elapsed_ms, float least_ms, float most_ms)
 {
-    const struct weights_totals *now = &input->totals;
+    return MIN(MAX(elapsed_ms * ENOUGH_ANSWERS / MAX(answers, 0.01F), least_ms), most_ms);
+}
+
+/* `even_answers` is what each die would have had of the service's new answers. */
+static void gather_traffic(const struct weights_die *die, float even_answers, float elapsed_ms)
+{
+    struct weights_state *state = die->state;
+    const struct weights_totals *now = &die->input.totals;
     const struct weights_totals *before = &state->totals;
-    float answers = since(now->answers, before->answers);
-    float connections = since(now->connections, before->connections);
-    float waited_ms = time_waited(state, input, elapsed_ms);
-    float filling_ms = elapsed_ms * ENOUGH_ANSWERS / MAX(answers, 0.01F);
-    float keep = kept(elapsed_ms, MIN(MAX(filling_ms, SHORTEST_MEMORY_MS), LONGEST_MEMORY_MS));
+    float answers = new_answers(die, RESPONSE_BUCKETS);
+    float waited_ms = since(now->response_ns, before->response_ns) / 1e6F;
+    float longest_ms = memory_ms(even_answers, elapsed_ms, STARVED_MEMORY_MS, LONGEST_MEMORY_MS);
+    float keep = kept(elapsed_ms, memory_ms(answers, elapsed_ms, SHORTEST_MEMORY_MS, longest_ms));
     float keep_mean = kept(elapsed_ms, MEAN_MEMORY_MS);
 
+    track_best_latency(die, elapsed_ms);
+    if (answers > 0)
+        state->last_latency_ms = waited_ms / answers;
+    for (unsigned i = 0; i < RESPONSE_BUCKETS; i++)
+        state->responses[i] =
+            fade(state->responses[i], keep, since(now->responses[i], before->responses[i]));
     state->answers = fade(state->answers, keep, answers);
     state->waited_ms = fade(state->waited_ms, keep, waited_ms);
-    state->connections = fade(state->connections, keep_mean, connections);
+    state->newcomers = fade(state->newcomers, keep, count_newcomers(die));
+    state->connections = fade(state->connections, keep_mean, new_connections(die));
     state->resets = fade(state->resets, keep_mean, since(now->resets, before->resets));
     state->failed_checks =
         fade(state->failed_checks, keep_mean, since(now->failed_checks, before->failed_checks));
     state->in_service = follow(state->in_service, keep_mean, waited_ms / elapsed_ms);
-    track_best_latency(state, elapsed_ms);
 }
 
 static void gather_local(struct weights_state *state, const struct weights_input *input,
@@ -125,14 +169,16 @@ static bool is_active(const struct weights_state *state, const struct weights_in
     const struct weights_totals *now = &input->totals;
     const struct weights_totals *before = &state->totals;
 
-    return input->pending || now->answers > before->answers ||
+    return input->pending || now->response_ns > before->response_ns ||
            now->connections > before->connections || now->resets > before->resets ||
            now->failed_checks > before->failed_checks;
 }
 
-void evidence_gather(struct weights_state *state, const struct weights_input *input,
-                     uint64_t now_ms)
+static void gather_die(const struct weights_die *die, float even_answers, uint64_t now_ms)
 {
+    struct weights_state *state = die->state;
+    const struct weights_input *input = &die->input;
+
     if (now_ms == state->updated_ms)
         return;
     /* After a gap, or the first time, the totals only mark where counting starts. */
@@ -143,20 +189,30 @@ void evidence_gather(struct weights_state *state, const struct weights_input *in
             state->active_ms = now_ms;
         else if (state->active_ms && now_ms - state->active_ms > FORGET_AFTER_MS)
             evidence_forget(state);
-        if (state->active_ms)
-            gather_traffic(state, input, elapsed_ms);
+        if (state->active_ms) {
+            gather_traffic(die, even_answers, elapsed_ms);
+            follow_silence(die, now_ms);
+        }
         if (input->cpu_count || input->accept_queue || state->accept_queue > 0)
             gather_local(state, input, elapsed_ms);
     }
     state->totals = input->totals;
-    state->pending = input->pending;
     state->updated_ms = now_ms;
+}
+
+void evidence_gather(struct weights_die *dies, size_t count, uint64_t now_ms)
+{
+    float answers = 0;
+
+    for (size_t i = 0; i < count; i++)
+        answers += new_answers(&dies[i], RESPONSE_BUCKETS);
+    for (size_t i = 0; i < count; i++)
+        gather_die(&dies[i], answers / (float)count, now_ms);
 }
 
 float evidence_reset_share(const struct weights_state *state)
 {
-    /* The added connections keep one reset in a trickle from counting for much. */
-    return state->resets / (MAX(state->connections, state->resets) + 2);
+    return MAX(state->resets - FREE_RESETS, 0) / MAX(MAX(state->connections, state->resets), 1);
 }
 
 struct penalties evidence_penalties(const struct weights_state *state, uint32_t cpu_count)

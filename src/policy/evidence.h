@@ -3,9 +3,8 @@
 
 #include "policy/weights.h"
 
-/* Takes in what happened since the last call. */
-void evidence_gather(struct weights_state *state, const struct weights_input *input,
-                     uint64_t now_ms);
+/* Takes in what happened to a service's dies since the last call. */
+void evidence_gather(struct weights_die *dies, size_t count, uint64_t now_ms);
 void evidence_forget(struct weights_state *state);
 
 /* The part of its connections that the die resets, 0 to 1. */

@@ -35,17 +35,16 @@ static void say_latency(const struct sentence *sentence, const struct weights_di
 {
     const struct weights_state *state = die->state;
     float usual_ms = die->output.usual_latency_ms;
+    float ms = die->output.times.typical_ms;
 
-    if (state->stalled_ms > 0 && die->output.speed < 1) {
-        say(sentence, "leaves %u waiting without an answer", state->pending);
+    if (die->output.stalled) {
+        say(sentence, "left %.0f waiting without an answer", state->unanswered);
         return;
     }
-    if (state->answers < 0.5F) {
-        say(sentence, "no recent answers");
+    if (die->output.times.answers < 0.5F) {
+        say(sentence, state->answers < 0.5F ? "no recent answers" : "only late answers");
         return;
     }
-
-    float ms = state->waited_ms / state->answers;
     if (die->output.too_fast)
         say(sentence, "answers in %.*f ms, suspiciously fast", decimals(ms), ms);
     else if (die->output.speed < 1 && ms > usual_ms / NOTABLE)

@@ -164,10 +164,9 @@ bool weights_update(struct weights_die *dies, size_t count, uint32_t slow_start_
     assert(count <= MAX_DIES_PER_SERVICE);
     for (size_t i = 0; i < count && !others_serve; i++)
         others_serve = is_serving(&dies[i], now_ms);
-    for (struct weights_die *die = dies; die < dies + count; die++) {
-        evidence_gather(die->state, &die->input, now_ms);
+    evidence_gather(dies, count, now_ms);
+    for (struct weights_die *die = dies; die < dies + count; die++)
         follow_availability(die, others_serve, slow_start_ms, now_ms);
-    }
     speed_compare(dies, count);
 
     struct scales scales = find_scales(dies, count);

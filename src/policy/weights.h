@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "dielb/counters.h"
+
 enum {
     WEIGHTS_TICK_MS = 100,
     WEIGHTS_KERNEL_SCALE = 64,   /* kernel weight per unit of shown weight */
@@ -13,7 +15,8 @@ enum {
 
 /* Each is cumulative. One that goes backwards counts as unchanged for that tick. */
 struct weights_totals {
-    uint64_t answers, response_ns, connections, resets, failed_checks;
+    uint64_t responses[RESPONSE_BUCKETS]; /* answers, by the time they took */
+    uint64_t response_ns, requests, connections, resets, failed_checks;
     uint64_t busy_ns;                   /* local mode: summed over the die's CPUs; else 0 */
     uint64_t local_pages, remote_pages; /* local mode; else 0 */
 };
@@ -34,16 +37,27 @@ struct weights_state {
     uint64_t updated_ms;
     uint64_t available_since_ms; /* 0: not available */
     uint64_t active_ms;          /* the last tick with traffic or a failure; 0: long ago */
-    float answers, waited_ms, connections, resets, failed_checks; /* fading sums */
-    float stalled_ms;      /* part of `waited_ms` that no answer has reported yet */
+    uint64_t silent_since_ms;    /* since when it owes an ordinary answer; 0: it owes none */
+    uint64_t retry_ms;           /* until when that silence is held against it */
+    /* Fading sums. */
+    float responses[RESPONSE_BUCKETS];
+    float answers, waited_ms, connections, resets, failed_checks;
+    float newcomers;       /* new connections that asked */
+    float unanswered;      /* requests in the present silence */
     float last_latency_ms; /* of the last tick with answers */
     float best_latency_ms; /* the response time without a queue; 0: unknown */
     float in_service, cpu_use, accept_queue, remote_share; /* moving means */
-    uint32_t pending;                                      /* at the last tick */
     uint8_t slow_starting, cap_lifted;
     uint8_t padding[2];
 };
-_Static_assert(sizeof(struct weights_state) == 144, "the layout is shared with later daemons");
+_Static_assert(sizeof(struct weights_state) == 352, "the layout is shared with later daemons");
+
+/* Ordinary answers are those that are not far slower than the service's own slow ones. */
+struct weights_times {
+    float answers, variance;   /* of ordinary answers; the variance is of their logarithms */
+    float ordinary_ms, all_ms; /* geometric means, with each answer at its bucket's upper edge */
+    float typical_ms;          /* the mean, but at most `ordinary_ms` */
+};
 
 struct weights_output {
     uint32_t kernel; /* 0 to 65535; 0 only for a die that takes no new connection */
@@ -51,9 +65,11 @@ struct weights_output {
     /* Nothing learned and no slow start, so the same on every box. On the scale of `kernel`. */
     uint32_t hash;
     uint32_t shown; /* for people; follows the agent and slow start, but not availability */
-    /* The rest is for weights_reason(). */
-    float latency_ms, usual_latency_ms, speed, ramp;
-    bool too_fast;
+    /* The rest is for the next tick, and for weights_reason(). */
+    struct weights_times times;
+    float usual_latency_ms, speed, ramp;
+    uint8_t outlier_buckets; /* how many of the last hold no ordinary answers */
+    bool too_fast, stalled;
 };
 
 struct weights_die {

@@ -47,6 +47,7 @@ struct model {
     struct weights_state states[MODEL_DIES];
     double per_second; /* open load */
     size_t clients;    /* closed load: each asks again when answered */
+    double dawdlers;   /* the part of the clients that take 0.4 to 2 s to send their request */
     double now_ms;
     unsigned short seed[3];
     struct request heap[MODEL_IN_FLIGHT];
@@ -124,6 +125,8 @@ static inline double model_serve(struct model *model, struct model_die *die)
 
     if (die->conduct == NEVER_ANSWERS)
         return model->now_ms + MODEL_TIMEOUT_MS;
+    if (model->dawdlers > 0 && erand48(model->seed) < model->dawdlers)
+        return model->now_ms + 400 + 1600 * erand48(model->seed);
     if (die->conduct != SERVES)
         return model->now_ms + MODEL_INSTANT_MS * model_work(model);
     for (size_t i = 1; i < MODEL_WORKERS; i++)
@@ -149,6 +152,7 @@ static inline void model_ask(struct model *model)
     die->chosen++;
     model->policy[chosen].input.pending++;
     model->policy[chosen].input.totals.connections++;
+    model->policy[chosen].input.totals.requests++;
 }
 
 static inline struct request model_take_earliest(struct model *model)
@@ -168,6 +172,14 @@ static inline struct request model_take_earliest(struct model *model)
     return earliest;
 }
 
+static inline void model_count_answer(struct weights_totals *totals, double ms)
+{
+    double bucket = floor(log2(ms * 1e6 / RESPONSE_BUCKET_NS)) + 1;
+
+    totals->responses[(size_t)fmin(fmax(bucket, 0), RESPONSE_BUCKETS - 1)]++;
+    totals->response_ns += (uint64_t)(ms * 1e6);
+}
+
 static inline void model_end_request(struct model *model)
 {
     struct request request = model_take_earliest(model);
@@ -179,10 +191,8 @@ static inline void model_end_request(struct model *model)
     model->by_ms[(size_t)fmin(ms, MODEL_TIMEOUT_MS)]++;
     input->pending--;
     input->totals.resets += request.conduct == RESETS;
-    if (request.conduct == SERVES || request.conduct == ANSWERS_503) {
-        input->totals.answers++;
-        input->totals.response_ns += (uint64_t)(ms * 1e6);
-    }
+    if (request.conduct == SERVES || request.conduct == ANSWERS_503)
+        model_count_answer(&input->totals, ms);
 }
 
 static inline void model_tick(struct model *model)

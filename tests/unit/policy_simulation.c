@@ -31,6 +31,7 @@ struct scenario {
     double load;    /* open */
     size_t clients; /* closed */
     enum conduct conduct;
+    double speed, dawdlers;
 };
 
 static void expect(struct trial *trial, const char *what, double value, double least, double most)
@@ -50,6 +51,7 @@ static struct model *start(struct trial *trial, const struct scenario *scenario,
     model_start(&trial->model, trial->seed, scenario->dies, speeds);
     model_load(&trial->model, scenario->load);
     trial->model.clients = scenario->clients;
+    trial->model.dawdlers = scenario->dawdlers;
     return &trial->model;
 }
 
@@ -86,6 +88,15 @@ static void equal(struct trial *trial, const struct scenario *scenario)
     expect(trial, "p99 against fixed weights", model_p99_ms(model) / told, 0, 1.1);
     expect(trial, "mean weight", model->mean_weight[0], 90, 100);
     expect(trial, "greatest share", model->greatest_share, 1, 1.4);
+}
+
+static void slow_clients(struct trial *trial, const struct scenario *scenario)
+{
+    double speeds[] = {scenario->speed, scenario->speed, scenario->speed, scenario->speed};
+    struct model *model = start(trial, scenario, speeds);
+
+    model_run(model, 30);
+    expect(trial, "mean weight", fmin(model->mean_weight[0], model->mean_weight[1]), 90, 100);
 }
 
 static void halves(struct trial *trial, const struct scenario *scenario)
@@ -165,7 +176,7 @@ static void never_answers(struct trial *trial, const struct scenario *scenario)
     model->dies[0].conduct = NEVER_ANSWERS;
     model_run(model, 2);
     model_run(model, 20);
-    expect(trial, "its weight", model->mean_weight[0], 1, 15);
+    expect(trial, "its weight", model->mean_weight[0], 1, scenario->load < 0.1 ? 35 : 15);
     expect(trial, "its share", model_share(model, 0), 0, 0.05);
     model->dies[0].conduct = SERVES;
     model_run(model, 40);
@@ -194,6 +205,13 @@ static const struct scenario scenarios[] = {
     {"16 equal dies at 50%", equal, 16, .load = 0.5},
     {"4 equal dies at 5%", equal, 4, .load = 0.05},
     {"4 equal dies at 10 a second", equal, 4, .load = 0.005},
+    {"4 equal dies under 1 client", equal, 4, .clients = 1},
+    {"1% slow clients at 50%", slow_clients, 4, .load = 0.5, .speed = 1, .dawdlers = 0.01},
+    {"20% slow clients at 5%", slow_clients, 4, .load = 0.05, .speed = 1, .dawdlers = 0.2},
+    {"5% slow clients of 2 idle dies", slow_clients, 2, .load = 0.001, .speed = 40,
+     .dawdlers = 0.05},
+    {"30% slow clients of 2 idle dies", slow_clients, 2, .load = 1e-4, .speed = 40,
+     .dawdlers = 0.3},
     {"a die halves at 30%", halves, 4, .load = 0.3},
     {"a die halves at 75%", halves, 4, .load = 0.75},
     {"one of 2 halves at 50%", halves, 2, .load = 0.5},
@@ -208,9 +226,13 @@ static const struct scenario scenarios[] = {
     {"one of 4 is 5 times faster, at 85%", one_is_faster, 4, .load = 0.85},
     {"one of 2 is 5 times slower, at 85%", one_is_slower, 2, .load = 0.85},
     {"one of 2 is 5 times slower, at 5%", one_is_slower, 2, .load = 0.05},
+    {"one of 4 is 5 times slower, under 1 client", one_is_slower, 4, .clients = 1},
+    {"one of 2 is 5 times slower, with 2% slow clients", one_is_slower, 2, .load = 0.3,
+     .dawdlers = 0.02},
     {"one of 2 is 5 times slower, under 32 clients", one_is_slower, 2, .clients = 32},
     {"one of 4 is 5 times slower, under 32 clients", one_is_slower, 4, .clients = 32},
     {"a die never answers, at 50%", never_answers, 4, .load = 0.5},
+    {"a die never answers, at 2%", never_answers, 4, .load = 0.02},
     {"traffic stops", falls_idle, 4, .load = 0.5},
 };
 

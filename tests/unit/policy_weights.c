@@ -193,9 +193,18 @@ static void any_input_gives_outputs_in_range(void **state)
             .available = nrand48(seed) % 16,
             .pending = (uint32_t)wild(seed),
             .accept_queue = (uint32_t)wild(seed),
-            .totals = {wild(seed), wild(seed), wild(seed), wild(seed), wild(seed), wild(seed),
-                       wild(seed), wild(seed)},
+            .totals = {{0},
+                       wild(seed),
+                       wild(seed),
+                       wild(seed),
+                       wild(seed),
+                       wild(seed),
+                       wild(seed),
+                       wild(seed),
+                       wild(seed)},
         };
+        for (int i = 0; i < RESPONSE_BUCKETS; i++)
+            die->input.totals.responses[i] = wild(seed);
         weights_update(service->dies, DIES, wild(seed) % 9000,
                        service->now_ms += wild(seed) % 12000);
         weights_reason(die, text, sizeof(text));
