@@ -36,9 +36,11 @@ static int commit(struct balancer *balancer, struct error *error)
 int balancer_follow_devices(struct balancer *balancer, struct error *error)
 {
     struct model *model = &balancer->model;
+    int code = survey_refresh(&model->survey, model->config, model->host, error);
 
-    survey_refresh(&model->survey, model->config, model->host);
-    return prepare(model, model->config, &model->survey, error) ?: commit(balancer, error);
+    if (code == 0)
+        code = prepare(model, model->config, &model->survey, error);
+    return code < 0 ? code : commit(balancer, error);
 }
 
 int balancer_publish(struct balancer *balancer, struct error *error)
@@ -68,7 +70,11 @@ static int apply(struct balancer *balancer, struct config *config, struct survey
     }
     model_adopt(model, config, survey);
     sensors_scan(&balancer->sensors, model, clock_ms());
-    return commit(balancer, error);
+    code = commit(balancer, error);
+    /* Only a kernel that is out of memory fails this late, and the old config is gone. */
+    if (code < 0)
+        upkeep_retry_devices(balancer);
+    return code;
 }
 
 static void warn_of_firewall(const struct config *config)
@@ -146,12 +152,8 @@ void balancer_close(struct balancer *balancer)
     host_close(model->host);
 }
 
-static int check_privilege(const struct config *config, struct error *error)
+int balancer_ask_for_restart(uint64_t missing, struct error *error)
 {
-    uint64_t missing = host_missing_capabilities(survey_capabilities(config));
-
-    if (!missing)
-        return 0;
     return error_set(error, -EPERM,
                      "the new config needs %.200s, which this dielbd has given up; restart it, "
                      "which breaks no connection",
@@ -166,7 +168,9 @@ static int reload(struct balancer *balancer, struct error *error)
 
     if (code < 0)
         return code;
-    code = check_privilege(config, error);
+    uint64_t missing = host_missing_capabilities(survey_capabilities(config));
+
+    code = missing ? balancer_ask_for_restart(missing, error) : 0;
     if (code == 0)
         code = survey_take(&survey, config, balancer->config_path, balancer->model.host, error);
     if (code == 0)

@@ -30,6 +30,7 @@ struct balancer {
     ev_io host_events;
     unsigned host_changes; /* not yet acted on */
     uint64_t ticks, next_resize_step_ms, next_route_check_ms;
+    uint64_t device_retry_ms; /* 0: the programs follow the model */
     size_t next_weighed;
 };
 
@@ -37,6 +38,8 @@ struct balancer {
 int balancer_open(struct balancer *balancer, struct config *config, const char *pin_dir,
                   struct error *error);
 void balancer_close(struct balancer *balancer);
+/* The error for a config that needs capabilities that were given up. */
+int balancer_ask_for_restart(uint64_t missing, struct error *error);
 /* Makes the programs follow the model at once. */
 int balancer_publish(struct balancer *balancer, struct error *error);
 
@@ -53,5 +56,7 @@ void balancer_pump_traces(struct balancer *balancer);
 int upkeep_start(struct balancer *balancer, struct error *error);
 void upkeep_stop(struct balancer *balancer);
 void upkeep_publish_soon(void *balancer);
+/* Has balancer_follow_devices called in a while, until it succeeds. */
+void upkeep_retry_devices(struct balancer *balancer);
 /* Attaches to the ports that the interfaces have now, and publishes. */
 int balancer_follow_devices(struct balancer *balancer, struct error *error);

@@ -23,6 +23,19 @@ struct process {
     ev_timer watchdog;
 };
 
+static int set_group(struct process *process, const char *group, struct error *error)
+{
+    const struct config *in_effect = process->balancer.model.config;
+    int code = commands_set_group(process->commands, group, error);
+
+    if (code != -EPERM || !in_effect)
+        return code;
+    /* A default group that was made since the start is no reason to refuse the file. */
+    if (!group && !in_effect->control_group)
+        return 0;
+    return balancer_ask_for_restart(HOST_CAPABILITY(CAP_CHOWN), error);
+}
+
 static int apply_extras(void *context, const struct config *config, struct error *error)
 {
     struct process *process = context;
@@ -33,7 +46,7 @@ static int apply_extras(void *context, const struct config *config, struct error
                      : 0;
 
     if (code == 0)
-        code = commands_set_group(process->commands, config->control_group, error);
+        code = set_group(process, config->control_group, error);
     /* At the start only, and before the probes have threads, which would keep theirs. */
     if (code == 0 && !process->balancer.model.config)
         code = host_keep_capabilities(survey_capabilities(config), error);

@@ -49,34 +49,36 @@ void survey_free(struct survey *survey)
     free_devices(survey);
 }
 
-/* Goes on past a failure, and gives the first. */
 static int find_devices(struct survey *survey, const struct config *config, struct host *host,
-                        struct error *error)
+                        bool may_be_missing, struct error *error)
 {
-    struct error later;
     size_t named = 0;
     int code = host_addresses(host, &survey->addresses, &survey->address_count, error);
 
-    for (size_t i = 0; i < config->interface_count; i++) {
+    for (size_t i = 0; i < config->interface_count && code == 0; i++) {
         const char *name = config->interfaces[i];
-        int result =
-            host_ports(host, name, &survey->ports, &survey->port_count, code < 0 ? &later : error);
 
-        if (result < 0)
+        code = host_ports(host, name, &survey->ports, &survey->port_count, error);
+        if (may_be_missing && (code == -ENODEV || code == -EMEDIUMTYPE)) {
             *APPEND(survey->missing, survey->missing_count) = name;
+            code = 0;
+        }
         while (named < survey->port_count)
             *APPEND(survey->port_interfaces, named) = name;
-        code = code < 0 ? code : result;
     }
     return code;
 }
 
-void survey_refresh(struct survey *survey, const struct config *config, struct host *host)
+int survey_refresh(struct survey *survey, const struct config *config, struct host *host,
+                   struct error *error)
 {
-    struct error ignored;
+    struct survey fresh = {.topology = survey->topology};
+    int code = find_devices(&fresh, config, host, true, error);
 
-    free_devices(survey);
-    find_devices(survey, config, host, &ignored);
+    free_devices(code < 0 ? &fresh : survey);
+    if (code == 0)
+        *survey = fresh;
+    return code;
 }
 
 static bool forwards_family(const struct config_service *service, int family)
@@ -152,7 +154,7 @@ int survey_take(struct survey *survey, const struct config *config, const char *
                 struct host *host, struct error *error)
 {
     *survey = (struct survey){0};
-    int code = find_devices(survey, config, host, error);
+    int code = find_devices(survey, config, host, false, error);
 
     if (code == 0)
         code = check_forwarding(survey, config, host, AF_INET, error);

@@ -21,8 +21,10 @@ uint64_t survey_capabilities(const struct config *config);
 /* For a config that is about to take effect. */
 int survey_take(struct survey *survey, const struct config *config, const char *path,
                 struct host *host, struct error *error);
-/* For the config in effect, after devices or addresses have changed. */
-void survey_refresh(struct survey *survey, const struct config *config, struct host *host);
+/* For the config in effect, after devices or addresses have changed. A failure keeps the
+ * earlier picture, since a port that is left out loses its programs. */
+int survey_refresh(struct survey *survey, const struct config *config, struct host *host,
+                   struct error *error);
 void survey_free(struct survey *survey);
 
 /* All but `accounts`. */

@@ -15,6 +15,7 @@ enum {
     NEIGHBOUR_INTERVAL_MS = 2000,
     ROUTE_INTERVAL_MS = 1000, /* a routing daemon may change routes without pause */
     RESIZE_RETRY_MS = 10000,
+    DEVICE_RETRY_MS = 5000,
     WEIGHING_BUDGET_MS = 20,
 };
 
@@ -57,14 +58,23 @@ static void weigh(struct balancer *balancer, uint64_t now_ms)
     }
 }
 
+void upkeep_retry_devices(struct balancer *balancer)
+{
+    balancer->device_retry_ms = clock_ms() + DEVICE_RETRY_MS;
+}
+
 static void follow_host(struct balancer *balancer, uint64_t now_ms)
 {
+    bool retry = balancer->device_retry_ms && now_ms >= balancer->device_retry_ms;
     struct error error;
 
-    if (balancer->host_changes & (HOST_CHANGED_LINKS | HOST_CHANGED_ADDRESSES)) {
+    if (retry || balancer->host_changes & (HOST_CHANGED_LINKS | HOST_CHANGED_ADDRESSES)) {
         balancer->host_changes = 0;
-        if (balancer_follow_devices(balancer, &error) < 0)
+        balancer->device_retry_ms = 0;
+        if (balancer_follow_devices(balancer, &error) < 0) {
             log_error("%s", error.text);
+            upkeep_retry_devices(balancer);
+        }
     } else if (balancer->host_changes && now_ms >= balancer->next_route_check_ms) {
         balancer->host_changes = 0;
         balancer->next_route_check_ms = now_ms + ROUTE_INTERVAL_MS;

@@ -54,27 +54,46 @@ static int set_filters(const struct attachments *all, int ifindex, const struct 
     return code < 0 ? code : set_filter(ifindex, BPF_TC_EGRESS, instance->hooks[HOOK_EGRESS]);
 }
 
-static bool is_alive(const struct attachment *attachment)
+/* The id of the program on the device, or 0 if the device is gone. */
+static uint32_t program_of(const struct attachment *attachment)
 {
     struct bpf_link_info info = {0};
     uint32_t size = sizeof(info);
 
-    return bpf_obj_get_info_by_fd(attachment->link, &info, &size) == 0 &&
-           info.xdp.ifindex == (uint32_t)attachment->ifindex;
+    bpf_obj_get_info_by_fd(attachment->link, &info, &size);
+    return info.xdp.ifindex == (uint32_t)attachment->ifindex ? info.prog_id : 0;
+}
+
+static bool is_alive(const struct attachment *attachment)
+{
+    return program_of(attachment) != 0;
+}
+
+bool attachments_are_elsewhere(const struct attachments *all)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        struct host_link device = {0};
+
+        host_link_by_index(all->host, all->items[i].ifindex, &device);
+        if (device.xdp_program == program_of(&all->items[i]))
+            return false;
+    }
+    return all->count > 0;
 }
 
 static void remove_at(struct attachments *all, size_t index)
 {
     struct attachment gone = all->items[index];
     struct bpf_tc_hook both = tc_hook(gone.ifindex, BPF_TC_INGRESS | BPF_TC_EGRESS);
-    bool own_qdisc = rmdir(store_path(all->store, QDISC_MARK "%d", gone.ifindex).text) == 0;
+    struct store_path mark = store_path(all->store, QDISC_MARK "%d", gone.ifindex);
 
     if (is_alive(&gone)) {
         set_filter(gone.ifindex, BPF_TC_INGRESS, -1);
         set_filter(gone.ifindex, BPF_TC_EGRESS, -1);
-        if (own_qdisc && !host_has_tc_filters(all->host, gone.ifindex))
+        if (access(mark.text, F_OK) == 0 && !host_has_tc_filters(all->host, gone.ifindex))
             bpf_tc_hook_destroy(&both);
     }
+    rmdir(mark.text);
     bpf_link_detach(gone.link);
     unlink(store_path(all->store, XDP_PIN "%d", gone.ifindex).text);
     close(gone.link);
@@ -189,6 +208,8 @@ void attachments_drop_tentative(struct attachments *all)
         if (all->items[i].tentative)
             remove_at(all, i);
     }
+    if (all->lookup_is_tentative)
+        attachments_remove_lookup(all);
 }
 
 void attachments_keep(struct attachments *all, const struct host_port *ports, size_t count)
@@ -200,6 +221,7 @@ void attachments_keep(struct attachments *all, const struct host_port *ports, si
                 all->items[i].tentative = false;
         }
     }
+    all->lookup_is_tentative = false;
     attachments_drop_tentative(all);
 }
 
@@ -222,18 +244,23 @@ int attachments_swap(struct attachments *all, const struct instance *instance, s
     return code < 0 ? error_system(error, code, "cannot replace the lookup program") : failure;
 }
 
-int attachments_set_lookup(struct attachments *all, const struct instance *instance,
+void attachments_remove_lookup(struct attachments *all)
+{
+    all->lookup_is_tentative = false;
+    if (all->lookup < 0)
+        return;
+    /* The pin first: a link that is pinned but detached could never be given a program again. */
+    unlink(store_path(all->store, LOOKUP_PIN).text);
+    bpf_link_detach(all->lookup);
+    close(all->lookup);
+    all->lookup = -1;
+}
+
+int attachments_add_lookup(struct attachments *all, const struct instance *instance,
                            struct error *error)
 {
-    if ((all->lookup >= 0) == (instance != NULL))
+    if (all->lookup >= 0)
         return 0;
-    if (!instance) {
-        bpf_link_detach(all->lookup);
-        unlink(store_path(all->store, LOOKUP_PIN).text);
-        close(all->lookup);
-        all->lookup = -1;
-        return 0;
-    }
     int netns = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
     if (netns < 0)
         return error_system(error, -errno, "cannot open the network namespace");
@@ -241,5 +268,6 @@ int attachments_set_lookup(struct attachments *all, const struct instance *insta
     close(netns);
     if (all->lookup < 0)
         return error_system(error, all->lookup, "cannot attach the socket lookup program");
+    all->lookup_is_tentative = true;
     return store_pin(all->store, all->lookup, LOOKUP_PIN, error);
 }

@@ -18,6 +18,7 @@ struct attachments {
     struct attachment *items;
     size_t count;
     int lookup; /* the socket-lookup link, or -1 */
+    bool lookup_is_tentative;
 };
 
 /* Finds what is pinned, and forgets the links whose devices are gone. */
@@ -32,6 +33,9 @@ void attachments_drop_tentative(struct attachments *all);
 /* Detaches from every device but those of `ports`, and makes the rest lasting. */
 void attachments_keep(struct attachments *all, const struct host_port *ports, size_t count);
 int attachments_swap(struct attachments *all, const struct instance *instance, struct error *error);
-/* Socket lookup is a hook of the whole namespace. An `instance` of NULL leaves it. */
-int attachments_set_lookup(struct attachments *all, const struct instance *instance,
+/* Socket lookup is a hook of the whole namespace. Both do nothing if it is already so. */
+int attachments_add_lookup(struct attachments *all, const struct instance *instance,
                            struct error *error);
+void attachments_remove_lookup(struct attachments *all);
+/* Whether the devices that carry the programs are all in another network namespace. */
+bool attachments_are_elsewhere(const struct attachments *all);

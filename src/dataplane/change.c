@@ -166,7 +166,7 @@ int dataplane_prepare(struct dataplane *dataplane, const struct dataplane_needs 
         code = attachments_add(&dataplane->attachments, &needs->ports[i].link, needs->xdp_mode,
                                next_instance(dataplane), error);
     if (code == 0 && needs->delivers)
-        code = attachments_set_lookup(&dataplane->attachments, next_instance(dataplane), error);
+        code = attachments_add_lookup(&dataplane->attachments, next_instance(dataplane), error);
     if (code < 0) {
         dataplane_abandon(dataplane);
         return code;
@@ -187,11 +187,8 @@ int dataplane_prepare(struct dataplane *dataplane, const struct dataplane_needs 
 void dataplane_abandon(struct dataplane *dataplane)
 {
     struct change *change = &dataplane->change;
-    struct error ignored;
 
     attachments_drop_tentative(&dataplane->attachments);
-    if (dataplane->instance ? !dataplane->needs.delivers : !dataplane->adopted)
-        attachments_set_lookup(&dataplane->attachments, NULL, &ignored);
     instance_free(change->instance);
     for (int i = 0; i < SHARED_COUNT; i++) {
         if (!holds(dataplane->maps, change->maps[i].fd))
@@ -280,31 +277,51 @@ static int pin_new_maps(struct dataplane *dataplane, struct error *error)
     return code;
 }
 
+/* Before any device forgets a table, so that the older of two pinned ones is known to them all. */
+static void unpin_emptied_table(const struct dataplane *dataplane)
+{
+    const struct mapping *table = &dataplane->maps[SHARED_OTHER_FLOWS];
+
+    if (table->fd >= 0 && !holds(dataplane->change.maps, table->fd))
+        unlink(store_path(&dataplane->store, "%s", table_name(table).text).text);
+}
+
 static void release_old_maps(struct dataplane *dataplane)
 {
     for (int i = 0; i < SHARED_COUNT; i++) {
-        struct mapping *old = &dataplane->maps[i];
-
-        if (old->fd < 0 || holds(dataplane->change.maps, old->fd))
-            continue;
-        if (i <= SHARED_OTHER_FLOWS)
-            unlink(store_path(&dataplane->store, "%s", table_name(old).text).text);
-        mapping_close(old);
+        if (!holds(dataplane->change.maps, dataplane->maps[i].fd))
+            mapping_close(&dataplane->maps[i]);
     }
     memcpy(dataplane->maps, dataplane->change.maps, sizeof(dataplane->maps));
+}
+
+/* A search can miss a flow that moves against the order in which it looks at the tables. */
+static int stop_moving_flows(const struct dataplane *dataplane, struct error *error)
+{
+    const struct instance *next = dataplane->change.instance;
+
+    if (!next || next->settings.empties_other)
+        return 0;
+    int code = instance_start_sweeper(next, error);
+    if (code == 0 && next->settings.other_buckets)
+        instance_wait_for_packets();
+    return code;
 }
 
 static int take_over(struct dataplane *dataplane, struct error *error)
 {
     struct instance *next = dataplane->change.instance;
     struct sweep_status *status = dataplane_memory(dataplane, SHARED_SWEEP_STATUS);
+
+    unpin_emptied_table(dataplane);
     int code = attachments_swap(&dataplane->attachments, next, error);
 
     if (dataplane->instance || dataplane->adopted)
         instance_wait_for_packets();
     carry_counters(dataplane);
     status->move_cursor = status->move_left = status->emptied_buckets = 0;
-    code = instance_start_sweeper(next, error) ?: code;
+    if (next->settings.empties_other)
+        code = instance_start_sweeper(next, error) ?: code;
     instance_free(dataplane->instance);
     dataplane->instance = next;
     release_old_maps(dataplane);
@@ -320,7 +337,7 @@ static int finish_change(struct dataplane *dataplane, struct error *error)
                        &dataplane->devices, dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
     if (code == 0) {
         carry_counters(dataplane);
-        code = pin_new_maps(dataplane, error);
+        code = pin_new_maps(dataplane, error) ?: stop_moving_flows(dataplane, error);
     }
     if (code < 0) {
         dataplane_abandon(dataplane);
@@ -330,7 +347,7 @@ static int finish_change(struct dataplane *dataplane, struct error *error)
     if (change->instance)
         code = take_over(dataplane, error);
     if (!change->needs.delivers)
-        attachments_set_lookup(&dataplane->attachments, NULL, error);
+        attachments_remove_lookup(&dataplane->attachments);
     free((void *)dataplane->needs.ports);
     dataplane->needs = change->needs;
     *change = (struct change){0};
@@ -369,21 +386,27 @@ bool dataplane_is_resizing(const struct dataplane *dataplane)
            dataplane->maps[SHARED_FLOWS].entries != entries_for(dataplane->needs.max_flows);
 }
 
+/* If neither table has the size that is wanted, the flows first gather in the larger. */
+static bool prefers_other_table(const struct dataplane *dataplane)
+{
+    uint32_t wanted = entries_for(dataplane->needs.max_flows);
+    uint32_t own = dataplane->maps[SHARED_FLOWS].entries;
+    uint32_t other = dataplane->maps[SHARED_OTHER_FLOWS].entries;
+
+    return other == wanted || (own != wanted && other > own);
+}
+
 int dataplane_maintain(struct dataplane *dataplane, struct error *error)
 {
     const struct sweep_status *status = dataplane_memory(dataplane, SHARED_SWEEP_STATUS);
     const struct settings *settings = &dataplane->instance->settings;
-    uint32_t wanted = entries_for(dataplane->needs.max_flows);
     struct mapping *maps = dataplane->change.maps;
     bool has_two = dataplane->maps[SHARED_OTHER_FLOWS].fd >= 0;
-    bool turn_round = has_two && dataplane->maps[SHARED_OTHER_FLOWS].entries == wanted;
+    bool turn_round = prefers_other_table(dataplane);
     bool emptied = settings->empties_other && status->emptied_buckets == settings->other_buckets;
 
     if (!dataplane_is_resizing(dataplane) || (settings->empties_other && !emptied && !turn_round))
         return 0;
-    /* If neither table has the size that is wanted, the flows first gather in the larger. */
-    if (has_two && !settings->empties_other && dataplane->maps[SHARED_FLOWS].entries != wanted)
-        turn_round |= settings->other_buckets > settings->buckets;
     begin_change(dataplane, &dataplane->needs);
     if (turn_round) {
         maps[SHARED_FLOWS] = dataplane->maps[SHARED_OTHER_FLOWS];
@@ -393,7 +416,8 @@ int dataplane_maintain(struct dataplane *dataplane, struct error *error)
     } else if (!has_two) {
         size_maps(dataplane);
     }
-    int code = load_if_needed(dataplane, has_two, error);
+    /* Flows that were moving one way pause for a step before they move the other. */
+    int code = load_if_needed(dataplane, has_two && !settings->empties_other, error);
     if (code < 0) {
         dataplane_abandon(dataplane);
         return code;

@@ -79,6 +79,7 @@ static int open_notes(struct dataplane *dataplane, size_t size, struct error *er
 
 static int open_maps(struct dataplane *dataplane, struct error *error)
 {
+    struct mapping *maps = dataplane->maps;
     uint32_t sizes[2];
     size_t tables = store_list(&dataplane->store, FLOWS_PIN, sizes, COUNT_OF(sizes));
     int code = 0;
@@ -87,10 +88,17 @@ static int open_maps(struct dataplane *dataplane, struct error *error)
         char name[32];
 
         snprintf(name, sizeof(name), FLOWS_PIN "%u", sizes[i]);
-        code = mapping_open(&dataplane->maps[SHARED_FLOWS + i], &dataplane->store, name, error);
+        code = mapping_open(&maps[SHARED_FLOWS + i], &dataplane->store, name, error);
+    }
+    /* Whenever a resize was cut short, the programs on every device know the older table. */
+    if (tables == 2 && maps[SHARED_OTHER_FLOWS].id < maps[SHARED_FLOWS].id) {
+        struct mapping newer = maps[SHARED_FLOWS];
+
+        maps[SHARED_FLOWS] = maps[SHARED_OTHER_FLOWS];
+        maps[SHARED_OTHER_FLOWS] = newer;
     }
     for (int i = SHARED_OTHER_FLOWS + 1; i < SHARED_COUNT && code == 0; i++)
-        code = mapping_open(&dataplane->maps[i], &dataplane->store, shared_map_names[i], error);
+        code = mapping_open(&maps[i], &dataplane->store, shared_map_names[i], error);
     return code;
 }
 
@@ -143,14 +151,23 @@ void dataplane_close(struct dataplane *dataplane)
     free(dataplane);
 }
 
-static void detach_layout(const struct store *store, void *host)
-{
-    struct attachments attachments;
-    struct error ignored;
+struct unloading {
+    struct host *host;
+    bool elsewhere;
+};
 
-    attachments_open(&attachments, store, host);
-    attachments_keep(&attachments, NULL, 0);
-    attachments_set_lookup(&attachments, NULL, &ignored);
+static void detach_layout(const struct store *store, void *context)
+{
+    struct unloading *unloading = context;
+    struct attachments attachments;
+
+    attachments_open(&attachments, store, unloading->host);
+    /* Filters are found by device number, and here that number is some other device's. */
+    unloading->elsewhere |= attachments_are_elsewhere(&attachments);
+    if (!unloading->elsewhere) {
+        attachments_keep(&attachments, NULL, 0);
+        attachments_remove_lookup(&attachments);
+    }
     attachments_close(&attachments);
 }
 
@@ -161,9 +178,16 @@ int dataplane_unload(const char *pin_dir, struct host *host, struct error *error
 
     if (code < 0)
         return code == -ENOENT ? 0 : code;
-    size_t layouts = store_visit_layouts(&store, detach_layout, host);
+    struct unloading unloading = {.host = host};
+    size_t layouts = store_visit_layouts(&store, detach_layout, &unloading);
+
     store.made_top = true;
-    code = store_remove(&store, error);
+    if (unloading.elsewhere)
+        code = error_set(error, -EXDEV,
+                         "%s serves devices of another network namespace; run dielbd --unload there",
+                         pin_dir);
+    else
+        code = store_remove(&store, error);
     store_unlock(&store);
     return code < 0 ? code : layouts > 0;
 }

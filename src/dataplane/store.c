@@ -21,6 +21,9 @@
 #include "dielb/state.h"
 
 #define SYSTEM_BPFFS "/sys/fs/bpf"
+#define MOUNT_MARK "own_mount" /* a folder that says that we mounted the top folder itself */
+/* A layout is renamed to this first, so that a removal that is cut short leaves no half of one. */
+#define RUBBISH "removed"
 
 static bool is_bpffs(const char *path)
 {
@@ -39,6 +42,14 @@ static const char *mount_point(const struct store *store)
     return is_below_system_bpffs(store->top) ? SYSTEM_BPFFS : store->top;
 }
 
+static struct store_path beside_layouts(const struct store *store, const char *name)
+{
+    struct store_path path;
+
+    snprintf(path.text, sizeof(path.text), "%s/%s", store->top, name);
+    return path;
+}
+
 static int mount_bpffs(struct store *store, struct error *error)
 {
     const char *point = mount_point(store);
@@ -48,6 +59,8 @@ static int mount_bpffs(struct store *store, struct error *error)
     if (mount("bpf", point, "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700") != 0)
         return error_system(error, -errno, "cannot mount a BPF file system on %s", point);
     store->mounted = true;
+    if (point == store->top)
+        mkdir(beside_layouts(store, MOUNT_MARK).text, 0700);
     return 0;
 }
 
@@ -183,21 +196,30 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+static int remove_rubbish(const struct store *store)
+{
+    int result = nftw(beside_layouts(store, RUBBISH).text, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+
+    return result == 0 || errno == ENOENT ? 0 : -errno;
+}
+
 static void remove_layout(const struct store *store, void *context)
 {
     int *code = context;
 
-    if (nftw(store->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) != 0)
+    if (*code == 0 && rename(store->folder, beside_layouts(store, RUBBISH).text) != 0)
         *code = -errno;
+    *code = *code ?: remove_rubbish(store);
 }
 
 int store_remove(struct store *store, struct error *error)
 {
-    int code = 0;
+    int code = remove_rubbish(store);
 
     store_visit_layouts(store, remove_layout, &code);
     if (code < 0)
         return error_system(error, code, "cannot empty %s", store->top);
+    store->mounted |= rmdir(beside_layouts(store, MOUNT_MARK).text) == 0;
     undo_top(store);
     return 0;
 }
@@ -234,6 +256,7 @@ int mapping_adopt(struct mapping *mapping, int fd, struct error *error)
     int code = bpf_obj_get_info_by_fd(fd, &info, &size);
 
     mapping->entries = info.max_entries;
+    mapping->id = info.id;
     if (code == 0 && info.map_flags & BPF_F_MMAPABLE) {
         mapping->size = (size_t)info.max_entries * info.value_size;
         void *memory = mmap(NULL, mapping->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -22,6 +22,7 @@ struct store_path {
 struct mapping {
     int fd; /* -1: none */
     uint32_t entries;
+    uint32_t id; /* the kernel's; later maps have higher ones */
     void *memory;
     size_t size;
 };

@@ -20,6 +20,7 @@ from tools.lab import Dielb, FrontBox, Load, ModelDie, OneServer, endpoint, wait
 MODES = ("local", "nat", "direct", "tunnel")
 FULL = os.environ.get("DIELB_FULL") == "1"
 FIRST_LOCAL_PORT = 8081
+TCP_REPAIR = 19
 # Slow to give a die up, so that a busy machine does not pass for a dead server.
 PATIENT_CHECK = {"interval": "200ms", "timeout": "5s", "fall": 3, "rise": 1}
 
@@ -37,8 +38,11 @@ class Connection:
         self.sock.sendall(f"GET {path} HTTP/1.1\r\nHost: lab.test\r\n\r\n".encode())
 
     def ask(self, path="/now"):
-        """The name of the die that answers."""
         self.send(path)
+        return self.answer()
+
+    def answer(self):
+        """The name of the die that answers."""
         response = http.client.HTTPResponse(self.sock)
         response.begin()
         response.read()
@@ -49,6 +53,11 @@ class Connection:
 
     def reset(self):
         self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.sock.close()
+
+    def vanish(self):
+        """Closes without a packet, like a client that loses power."""
+        self.sock.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR, 1)
         self.sock.close()
 
 
@@ -107,6 +116,9 @@ class Site:
 
     def wait_state(self, die, state):
         wait_until(lambda: self.dielb.dies()[die]["state"] == state, f"{die} to be {state}")
+
+    def wait_resized(self):
+        wait_until(lambda: not self.dielb.status()["resizing"], "the resize to end", 60)
 
     def wait_counts(self, connections, pending=0, timeout=20):
         """Until the service has exactly that many."""
