@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "dataplane/options.h"
 #include "host/filters.h"
 
 /* These names are the same in every layout, so that any release can unload any other. */
@@ -23,17 +24,24 @@ enum {
     MOST_LINKS = 4 * PORT_SLOTS
 };
 
-static struct bpf_tc_hook tc_hook(int ifindex, enum bpf_tc_attach_point point)
+static int change_qdisc(int ifindex, int (*change)(struct bpf_tc_hook *))
 {
-    return (struct bpf_tc_hook){
-        .sz = sizeof(struct bpf_tc_hook), .ifindex = ifindex, .attach_point = point};
+    OPTIONS(bpf_tc_hook, both);
+
+    both.ifindex = ifindex;
+    both.attach_point = BPF_TC_INGRESS | BPF_TC_EGRESS;
+    return change(&both);
 }
 
 static int set_filter(int ifindex, enum bpf_tc_attach_point point, int program)
 {
-    struct bpf_tc_hook hook = tc_hook(ifindex, point);
-    LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE + point, .priority = FILTER_PRIORITY);
+    OPTIONS(bpf_tc_hook, hook);
+    OPTIONS(bpf_tc_opts, filter);
 
+    hook.ifindex = ifindex;
+    hook.attach_point = point;
+    filter.handle = FILTER_HANDLE + point;
+    filter.priority = FILTER_PRIORITY;
     if (program < 0)
         return bpf_tc_detach(&hook, &filter);
     filter.prog_fd = program;
@@ -43,8 +51,7 @@ static int set_filter(int ifindex, enum bpf_tc_attach_point point, int program)
 
 static int set_filters(const struct attachments *all, int ifindex, const struct instance *instance)
 {
-    struct bpf_tc_hook both = tc_hook(ifindex, BPF_TC_INGRESS | BPF_TC_EGRESS);
-    int code = bpf_tc_hook_create(&both);
+    int code = change_qdisc(ifindex, bpf_tc_hook_create);
 
     if (code == 0)
         mkdir(store_path(all->store, QDISC_MARK "%d", ifindex).text, 0700);
@@ -84,14 +91,13 @@ bool attachments_are_elsewhere(const struct attachments *all)
 static void remove_at(struct attachments *all, size_t index)
 {
     struct attachment gone = all->items[index];
-    struct bpf_tc_hook both = tc_hook(gone.ifindex, BPF_TC_INGRESS | BPF_TC_EGRESS);
     struct store_path mark = store_path(all->store, QDISC_MARK "%d", gone.ifindex);
 
     if (is_alive(&gone)) {
         set_filter(gone.ifindex, BPF_TC_INGRESS, -1);
         set_filter(gone.ifindex, BPF_TC_EGRESS, -1);
         if (access(mark.text, F_OK) == 0 && !host_has_tc_filters(all->host, gone.ifindex))
-            bpf_tc_hook_destroy(&both);
+            change_qdisc(gone.ifindex, bpf_tc_hook_destroy);
     }
     rmdir(mark.text);
     bpf_link_detach(gone.link);
@@ -150,9 +156,9 @@ const struct attachment *attachments_find(const struct attachments *all, int ifi
 
 static int link_xdp(const struct instance *instance, int ifindex, bool native)
 {
-    LIBBPF_OPTS(bpf_link_create_opts, options,
-                .flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE);
+    OPTIONS(bpf_link_create_opts, options);
 
+    options.flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
     return bpf_link_create(instance->hooks[HOOK_XDP], ifindex, BPF_XDP, &options);
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "dataplane/options.h"
 
 #define NOTES_PIN "notes"
 
@@ -37,7 +38,8 @@ static uint32_t kernel_hz(void)
 
 static int make_notes(struct dataplane *dataplane, size_t size, struct error *error)
 {
-    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+    OPTIONS(bpf_map_create_opts, options);
+    options.map_flags = BPF_F_MMAPABLE;
     int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, NOTES_PIN, sizeof(uint32_t), size, 1, &options);
 
     if (fd < 0)
@@ -183,9 +185,9 @@ int dataplane_unload(const char *pin_dir, struct host *host, struct error *error
 
     store.made_top = true;
     if (unloading.elsewhere)
-        code = error_set(error, -EXDEV,
-                         "%s serves devices of another network namespace; run dielbd --unload there",
-                         pin_dir);
+        code = error_set(
+            error, -EXDEV,
+            "%s serves devices of another network namespace; run dielbd --unload there", pin_dir);
     else
         code = store_remove(&store, error);
     store_unlock(&store);

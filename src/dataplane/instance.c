@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "dataplane/options.h"
 #include "dielb.skel.h"
 
 const char *const shared_map_names[SHARED_COUNT] = {SHARED_MAPS(DIELB_AS_NAME)};
@@ -135,7 +136,10 @@ void instance_free(struct instance *instance)
 int instance_start_sweeper(const struct instance *instance, struct error *error)
 {
     uint8_t frame[ETH_ZLEN] = {0};
-    LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame));
+    OPTIONS(bpf_test_run_opts, run);
+
+    run.data_in = frame;
+    run.data_size_in = sizeof(frame);
     int code = bpf_prog_test_run_opts(bpf_program__fd(instance->programs->progs.dielb_sweep), &run);
 
     if (code == 0 && run.retval != XDP_PASS)
