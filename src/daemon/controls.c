@@ -82,15 +82,32 @@ static int select_with_die(struct balancer *balancer, const char *service_name, 
     return unknown(&known, "die", error);
 }
 
-static bool is_last_serving(const struct die *die)
+static bool serves_alone(const struct die *die, const struct gate *gate)
+{
+    bool serves = false;
+
+    for (size_t i = 0; i < gate->target_count; i++) {
+        const struct target *target = &gate->targets[i];
+
+        if (!target->usable || !target->die->hash_weight)
+            continue;
+        if (target->die != die)
+            return false;
+        serves = true;
+    }
+    return serves;
+}
+
+/* A die that is up may still be of no use to one of the service's addresses. */
+static const struct gate *gate_that_needs(const struct die *die)
 {
     const struct service *service = die->service;
 
-    for (size_t i = 0; i < service->die_count; i++) {
-        if (&service->dies[i] != die && service->dies[i].hash_weight)
-            return false;
+    for (size_t i = 0; i < service->gate_count; i++) {
+        if (serves_alone(die, &service->gates[i]))
+            return &service->gates[i];
     }
-    return die->hash_weight;
+    return NULL;
 }
 
 static void mark(struct account *account, enum by_hand key, bool set)
@@ -107,11 +124,12 @@ static int set_drain(struct balancer *balancer, const char *service_name, const 
     for (struct service *service = selection.first; code == 0 && service < selection.end;
          service++) {
         const struct die *die = find_die(service, name);
+        const struct gate *gate = die && drain && !force ? gate_that_needs(die) : NULL;
 
-        if (die && drain && !force && is_last_serving(die))
+        if (gate)
             code = error_set(error, -EBUSY,
-                             "'%s' is the last healthy die of '%s'; --force drains it anyway", name,
-                             service->config->name);
+                             "'%s' is the last healthy die of '%s' on %s; --force drains it anyway",
+                             name, service->config->name, endpoint_text(&gate->address).text);
     }
     if (code < 0)
         return code;

@@ -192,6 +192,7 @@ static void build_service(struct model *model, size_t index)
     service->die_count = die_count_of(config, &model->survey);
     service->dies = NEW_ARRAY(struct die, service->die_count);
     service->weights = NEW_ARRAY(struct weights_die, service->die_count);
+    service->gates = NEW_ARRAY(struct gate, 0);
     for (size_t i = 0; i < service->die_count; i++)
         build_die(service, i);
 }
@@ -247,8 +248,6 @@ void service_drop_gates(struct service *service)
 {
     for (size_t i = 0; i < service->gate_count; i++)
         free(service->gates[i].targets);
-    free(service->gates);
-    service->gates = NULL;
     service->gate_count = 0;
 }
 
@@ -260,6 +259,7 @@ void model_clear(struct model *model)
         for (size_t j = 0; j < service->die_count; j++)
             check_stop(service->dies[j].agent);
         service_drop_gates(service);
+        free(service->gates);
         free(service->dies);
         free(service->weights);
     }
