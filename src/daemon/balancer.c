@@ -69,6 +69,9 @@ static int apply(struct balancer *balancer, struct config *config, struct survey
         return code;
     }
     model_adopt(model, config, survey);
+    /* The dies that a file adds may be all that it has, so the plan waits to know them. */
+    if (balancer->sensors.listeners)
+        listeners_be_patient(balancer->sensors.listeners);
     sensors_scan(&balancer->sensors, model, clock_ms());
     code = commit(balancer, error);
     /* Only a kernel that is out of memory fails this late, and the old config is gone. */
