@@ -96,40 +96,54 @@ static void update_die(struct top_die *die, const struct top_die *before, double
     }
 }
 
-/* The index in `list` of the namesake of `item`, or the list's size. Mostly it has not moved. */
-static size_t find_namesake(const json_t *list, const json_t *item, size_t likely)
+static bool are_namesakes(const json_t *one, const json_t *other)
 {
-    const json_t *name = json_object_get(item, "name");
-    size_t count = json_array_size(list);
+    return json_equal(json_object_get(one, "name"), json_object_get(other, "name"));
+}
 
-    for (size_t i = 0; i < count; i++)
-        if (json_equal(name, json_object_get(json_array_get(list, (likely + i) % count), "name")))
-            return (likely + i) % count;
-    return count;
+/* The searches begin at `likely`, since mostly nothing has moved. */
+static const struct top_die *find_die(const struct top_service *before, const struct top_die *die,
+                                      size_t likely)
+{
+    static const struct top_die new_die;
+
+    for (size_t i = likely; i < likely + before->die_count; i++)
+        if (are_namesakes(before->dies[i % before->die_count].status, die->status))
+            return &before->dies[i % before->die_count];
+    return &new_die;
+}
+
+static const struct top_service *find_service(const struct top_model *before, const json_t *status,
+                                              size_t likely)
+{
+    static const struct top_service new_service;
+
+    for (size_t i = likely; i < likely + before->service_count; i++)
+        if (are_namesakes(before->services[i % before->service_count].status, status))
+            return &before->services[i % before->service_count];
+    return &new_service;
 }
 
 static void update_service(struct top_service *service, const struct top_service *before,
                            double seconds)
 {
-    static const struct top_die new_die;
     const json_t *dies = json_object_get(service->status, "dies");
+    const json_t *removed = json_object_get(service->status, "removed_dies");
+    size_t listed = json_array_size(dies);
 
     service->fallback_rate = rate(service->status, before->status, "fallbacks", seconds);
-    service->die_count = json_array_size(dies);
+    service->die_count = listed + json_array_size(removed);
     service->dies = NEW_ARRAY(struct top_die, service->die_count);
     for (size_t i = 0; i < service->die_count; i++) {
-        const json_t *status = json_array_get(dies, i);
-        size_t old = find_namesake(json_object_get(before->status, "dies"), status, i);
+        struct top_die *die = &service->dies[i];
 
-        service->dies[i].status = status;
-        update_die(&service->dies[i], old < before->die_count ? &before->dies[old] : &new_die,
-                   seconds);
+        die->status = i < listed ? json_array_get(dies, i) : json_array_get(removed, i - listed);
+        update_die(die, find_die(before, die, i), seconds);
     }
 }
 
 void top_model_update(struct top_model *model, json_t *status, uint64_t time_ms)
 {
-    static const struct top_service new_service;
     const json_t *services = json_object_get(status, "services");
     double seconds = fmax((double)(time_ms - model->time_ms), 1) / 1000;
     struct top_model before = *model;
@@ -141,11 +155,9 @@ void top_model_update(struct top_model *model, json_t *status, uint64_t time_ms)
     model->services = NEW_ARRAY(struct top_service, model->service_count);
     for (size_t i = 0; i < model->service_count; i++) {
         const json_t *service = json_array_get(services, i);
-        size_t old = find_namesake(json_object_get(before.status, "services"), service, i);
 
         model->services[i].status = service;
-        update_service(&model->services[i],
-                       old < before.service_count ? &before.services[old] : &new_service, seconds);
+        update_service(&model->services[i], find_service(&before, service, i), seconds);
     }
     top_model_free(&before);
 }

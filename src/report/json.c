@@ -86,6 +86,16 @@ static void add_die(struct buffer *out, const struct snapshot_die *die, const ch
     emit_close(out, "]},");
 }
 
+static void add_dies(struct buffer *out, const struct snapshot_service *service, bool removed,
+                     struct cpus_memo *memo)
+{
+    emit_open(out, removed ? "removed_dies" : "dies", "[");
+    for (size_t i = 0; i < service->die_count; i++)
+        if (service->dies[i].removed == removed)
+            add_die(out, &service->dies[i], cpus_memo_text(memo, i, service->dies[i].local.cpus));
+    emit_close(out, "],");
+}
+
 static void add_service(struct buffer *out, const struct snapshot_service *service,
                         struct cpus_memo *memo)
 {
@@ -102,10 +112,9 @@ static void add_service(struct buffer *out, const struct snapshot_service *servi
     add_fields(out, &fields_service, service);
     emit_string(out, "note", service->note);
     add_reasons(out, "fallbacks", &fields_fallbacks, service->fallbacks);
-    emit_open(out, "dies", "[");
-    for (size_t i = 0; i < service->die_count; i++)
-        add_die(out, &service->dies[i], cpus_memo_text(memo, i, service->dies[i].local.cpus));
-    emit_close(out, "]},");
+    add_dies(out, service, false, memo);
+    add_dies(out, service, true, memo);
+    emit_close(out, "},");
 }
 
 static void add_port(struct buffer *out, const struct snapshot_port *port)

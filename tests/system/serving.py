@@ -106,7 +106,7 @@ class Site:
 
         def checked():
             services = self.dielb.status()["services"]
-            dies = [die for s in services for die in s["dies"] if not die.get("removed")]
+            dies = [die for s in services for die in s["dies"]]
             targets = [target for die in dies for target in die["targets"]]
             return all(die["healthy"] for die in dies) and all(
                 target["healthy"] and target["detail"] != "not checked yet" for target in targets

@@ -121,9 +121,10 @@ class Dielb:
         return status
 
     def dies(self, service: str | None = None) -> dict[str, Json]:
-        """The status of each die of a service (by default the first), by name."""
+        """The status of each die of a service (by default the first), removed or not, by name."""
         found = next(s for s in self.status()["services"] if service in (None, s["name"]))
-        return {die["name"]: die for die in found["dies"]}
+        listed = {die["name"]: die for die in found["dies"]}
+        return listed | {d["name"]: d for d in found["removed_dies"] if d["name"] not in listed}
 
     def total(self, key: str, service: str | None = None) -> int:
         """A status figure summed over a service's dies: total("pending")."""
