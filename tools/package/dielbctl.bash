@@ -2,37 +2,44 @@
 # Bash completion for dielbctl(8). Commands and options come from the program's help, and names
 # from the daemon. A name is only ever compared and quoted: `compgen -W` would evaluate it.
 
-# Removes the quotes and backslashes of a word being typed, without evaluating it.
-_dielbctl_unquote() {
-    local word=$1 quote='' i char
-    unquoted=''
-    for ((i = 0; i < ${#word}; i++)); do
-        char=${word:i:1}
+# Splits a line into `words` without evaluating it, and leaves a quote that is still open in
+# `quote`. COMP_WORDS would also split a name at = and :.
+_dielbctl_split() {
+    local line=$1 word='' begun='' i char
+    words=() quote=''
+    for ((i = 0; i < ${#line}; i++)); do
+        char=${line:i:1}
         if [[ $char == "$quote" ]]; then
             quote=''
+        elif [[ -z $quote && $char == [[:blank:]] ]]; then
+            [[ -z $begun ]] || words+=("$word")
+            word='' begun=''
+            continue
         elif [[ -z $quote && $char == [\"\'] ]]; then
             quote=$char
         elif [[ $char == \\ && $quote != \' ]]; then
-            unquoted+=${word:++i:1}
+            i=$((i + 1)) word+=${line:i:1}
         else
-            unquoted+=$char
+            word+=$char
         fi
+        begun=yes
     done
+    words+=("$word")
 }
 
-# Offers those lines of standard input that begin with the current word.
+# Offers those lines of standard input that begin with the current word, less what bash keeps of it.
 _dielbctl_offer() {
-    local line unquoted
-    _dielbctl_unquote "$current"
+    local line
     while IFS= read -r line; do
-        [[ $line == "$unquoted"* ]] || continue
-        case $current in
-        \'*) line=${line//\'/\'\\\'\'} ;;
-        \"*)
+        [[ $line == "$current"* ]] || continue
+        line=${line:${#kept}}
+        case $quote in
+        \') line=${line//\'/\'\\\'\'} ;;
+        \")
             line=${line//\\/\\\\} line=${line//\"/\\\"} line=${line//\$/\\\$}
             line=${line//\`/\\\`} line=${line//!/\"\\!\"}
             ;;
-        *) printf -v line %q "$line" ;;
+        *) [[ -z $line ]] || printf -v line %q "$line" ;;
         esac
         COMPREPLY+=("$line")
     done
@@ -67,21 +74,28 @@ _dielbctl_operand() {
 }
 
 _dielbctl() {
-    local program=${1/#\~/$HOME} current=${COMP_WORDS[COMP_CWORD]} option='' unquoted i
-    local -a operands=() socket=()
+    local program=${1/#\~/$HOME} line=${COMP_LINE:0:COMP_POINT} option='' current kept quote word
+    local -a words operands=() socket=()
     COMPREPLY=()
-    for ((i = 1; i < COMP_CWORD; i++)); do
-        _dielbctl_unquote "${COMP_WORDS[i]}"
-        if [[ -n $option ]]; then
-            [[ $unquoted == = ]] && continue
-            [[ $option == --socket ]] && socket=(--socket "$unquoted")
+    _dielbctl_split "${line%"$2"}"
+    kept=${words[-1]}
+    _dielbctl_split "$line"
+    current=${words[-1]}
+    for word in "${words[@]:1:${#words[@]}-2}"; do
+        if [[ $option == -- || -z $option && $word != -* ]]; then
+            operands+=("$word")
+        elif [[ -n $option || $word == --*=* ]]; then
+            [[ ${option:-${word%%=*}} == --socket ]] && socket=(--socket "${word#--socket=}")
             option=''
-        elif [[ $unquoted =~ ^--(socket|client|count|interval|timeout|grace|input|unit|config|die)$ ]]; then
-            option=$unquoted
-        elif [[ $unquoted != -* ]]; then
-            operands+=("$unquoted")
+        elif [[ $word == -- ]]; then
+            option=--
+        elif [[ $word =~ ^--(socket|client|count|interval|timeout|grace|input|unit|config|die)$ ]]; then
+            option=$word
         fi
     done
+    if [[ -z $option && $current == --*=* ]]; then
+        option=${current%%=*} current=${current#*=} kept=${kept#*=}
+    fi
     case $option:$current in
     --socket:* | --config:* | --input:*) compopt -o default ;;
     --unit:*) _dielbctl_words cache node package ;;
@@ -91,7 +105,7 @@ _dielbctl() {
             sed -n 's/^  \(--[a-z-]*\) .*/\1/p')
         ((${#operands[@]} == 0)) || _dielbctl_words --socket --help
         ;;
-    :*) _dielbctl_operand ;;
+    :* | --:*) _dielbctl_operand ;;
     esac
 }
 
