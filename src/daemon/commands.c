@@ -78,6 +78,22 @@ static int show_names(const struct call *call)
     return 0;
 }
 
+/* Each address family and port is checked by itself, and one may pass later than another. */
+static bool serves_in_full(const struct snapshot_die *die)
+{
+    for (size_t i = 0; i < die->target_count; i++) {
+        const struct endpoint *wanted = &die->targets[i].endpoint;
+        bool served = die->targets[i].healthy;
+
+        for (size_t j = 0; !served && j < die->target_count; j++)
+            served = die->targets[j].healthy && die->targets[j].endpoint.port == wanted->port &&
+                     die->targets[j].endpoint.address.family == wanted->address.family;
+        if (!served)
+            return false;
+    }
+    return die->state == DIE_UP;
+}
+
 /* The request's die, over all the services that have it. */
 struct die_summary {
     size_t found;
@@ -99,7 +115,7 @@ static struct die_summary summarise_die(const struct call *call)
                 continue;
             summary.connections += die->connections;
             summary.found += !die->removed;
-            if (!die->removed && die->state != DIE_UP)
+            if (!die->removed && !serves_in_full(die))
                 summary.not_up = die;
         }
     }
