@@ -6,7 +6,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from tools.lab import wait_until
 
 

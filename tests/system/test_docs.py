@@ -10,7 +10,6 @@ import textwrap
 
 import pytest
 import yaml
-
 from tools.lab import CHECKOUT, program
 
 MANUALS = sorted((CHECKOUT / "man").glob("*.[578]"))
@@ -89,7 +88,9 @@ def test_each_option_is_described_under_its_command():
     assert all(f"Fl -{option}" in manual or f", -{option}" in manual for option in common)
     assert len(commands()) >= 19
     for command in commands():
-        entries = re.findall(rf"^\.It Cm {command}\b(.*?)(?=^\.It Cm |^\.S[hs] )", manual, re.M | re.S)
+        entries = re.findall(
+            rf"^\.It Cm {command}\b(.*?)(?=^\.It Cm |^\.S[hs] )", manual, re.M | re.S
+        )
         described = set(re.findall(r"(?:Fl|\|) -([a-z-]+)", "".join(entries)))
         assert entries and options(program("dielbctl"), command) - common <= described, command
 

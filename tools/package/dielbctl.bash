@@ -41,6 +41,8 @@ _dielbctl_offer() {
             ;;
         *) [[ -z $line ]] || printf -v line %q "$line" ;;
         esac
+        # Bash closes the quote, unless the text ends in one.
+        [[ $line != *"$quote" ]] || line+=$quote
         COMPREPLY+=("$line")
     done
 }
