@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/table.h"
 #include "dataplane/slots.h"
@@ -15,6 +16,7 @@
 enum {
     CLOSING_MS = 1000,     /* the last packets of a check come after its socket is closed */
     TUNNEL_SEGMENT = 1180, /* fits the least IPv6 MTU with both headers */
+    SILENCE_PROVES_MS = 5000,
 };
 
 /* IPv4's dummy address (RFC 7600), and a link-local one. Neither is ever put on the wire. */
@@ -101,15 +103,33 @@ static const char *hint_for(const struct monitor_path *path, const char *detail)
                                      : "; does it hold the service's address?";
 }
 
+/*
+ * A host sends a peer about one ICMP error a second, so a dead UDP port is silent to most checks.
+ * Silence says nothing until it has lasted.
+ */
+static bool is_inconclusive(const struct monitor *monitor, const char *detail)
+{
+    return strcmp(detail, "no ICMP error") == 0 && clock_ms() < monitor->doubt_until_ms;
+}
+
+static void doubt_silence(struct monitor *monitor)
+{
+    monitor->doubt_until_ms = clock_ms() + SILENCE_PROVES_MS;
+}
+
 static void take_result(void *context, bool passed, const char *detail)
 {
     struct monitor *monitor = context;
     struct health *health = &monitor->record->health;
 
-    if (passed)
+    if (is_inconclusive(monitor, detail))
+        return;
+    if (passed) {
         monitor->passed++;
-    else
+    } else {
         monitor->failed++;
+        doubt_silence(monitor);
+    }
     bool changed = health_record(health, passed, monitor->fall, monitor->rise);
     /* While a die is still down, the failure is the reason, not the check that just passed. */
     if (!passed || health->state == HEALTH_UP)
@@ -211,6 +231,8 @@ struct monitor *monitors_get(struct monitors *monitors, const struct config_chec
                                 .timeout_ms = config->timeout_ms,
                                 .protocol = config->type == CHECK_UDP ? IPPROTO_UDP : IPPROTO_TCP,
                                 .detail = "not checked yet"};
+    if (monitor->record->health.state == HEALTH_DOWN)
+        doubt_silence(monitor);
     struct check_options options = {config,
                                     path->peer,
                                     path->authority,

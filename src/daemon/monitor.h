@@ -26,6 +26,7 @@ struct monitor {
     uint32_t fall, rise, timeout_ms;
     int protocol;
     uint64_t passed, failed;
+    uint64_t doubt_until_ms; /* until then, silence does not pass a udp check */
     char detail[128];
     bool wanted;
 };

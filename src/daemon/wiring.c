@@ -20,7 +20,9 @@ struct gate *wiring_add_gate(struct service *service, const struct endpoint *add
     roster_endpoint(&model->roster, id)->service = service->id;
     slots_set_timeouts(model->dataplane, id, config->idle_timeout_ms, config->pending_timeout_ms);
     struct gate *gate = APPEND(service->gates, service->gate_count);
-    *gate = (struct gate){.address = *address, .endpoint = id};
+    /* Never NULL, so that a loop may take its end even with no targets. */
+    *gate =
+        (struct gate){.address = *address, .endpoint = id, .targets = NEW_ARRAY(struct target, 0)};
     return gate;
 }
 
