@@ -11,3 +11,4 @@ install(FILES dielb.yaml alerts.yml dashboard.json DESTINATION ${CMAKE_INSTALL_D
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
 install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+add_subdirectory(cluster)
