@@ -91,7 +91,7 @@ _dielbctl() {
             option=''
         elif [[ $word == -- ]]; then
             option=--
-        elif [[ $word =~ ^--(socket|client|count|interval|timeout|grace|input|unit|config|die)$ ]]; then
+        elif [[ $word =~ ^--(socket|client|count|interval|timeout|grace|link|input|unit|config|die)$ ]]; then
             option=$word
         fi
     done
