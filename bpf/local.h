@@ -136,16 +136,16 @@ INLINE bool has_connection(struct __sk_buff *skb, const struct packet *p)
     return state != BPF_TCP_LISTEN && !(state == BPF_TCP_TIME_WAIT && is_syn(p));
 }
 
-/* An MPTCP listener is found by its own address. SYN cookies need it again for the first ACK. */
+/* An MPTCP listener is found by its own address. With SYN cookies, any packet may be the first. */
 GLOBAL int assign_by_lookup(struct __sk_buff *skb, struct packet *p)
 {
-    if (!p || p->protocol != IPPROTO_TCP || (p->payload && !is_syn(p)))
+    if (!p || p->protocol != IPPROTO_TCP)
         return 0;
     __u32 id = find_listener(p);
     struct endpoint_slot *listener = endpoint_at(id);
 
-    if (!listener || !listener->by_lookup || (p->state & FLOW_DIALECT && !is_syn(p)) ||
-        has_connection(skb, p) || assign_by_address(skb, p, id))
+    if (!listener || !listener->by_lookup || has_connection(skb, p) ||
+        assign_by_address(skb, p, id))
         return 0;
     if (is_syn(p))
         count_fallback(p, FALLBACK_NO_LISTENER);

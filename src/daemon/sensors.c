@@ -25,8 +25,9 @@ static size_t list_ports(const struct model *model, uint16_t **ports)
             continue;
         for (size_t j = 0; j < config->listen_count; j++)
             *APPEND(*ports, count) = config->listens[j].port;
-        for (const struct config_die *die = config->dies; die < config->dies + config->die_count;
-             die++) {
+        for (size_t index = 0; index < config->die_count; index++) {
+            const struct config_die *die = &config->dies[index];
+
             for (size_t j = 0; j < die->target_count; j++) {
                 if (die->targets[j].port)
                     *APPEND(*ports, count) = die->targets[j].port;
@@ -48,9 +49,10 @@ static uint64_t signature_of(const struct model *model)
 
         signature = table_hash(&mode, sizeof(mode), signature);
     }
-    for (const struct listener *listener = list.items; listener < list.items + list.count;
-         listener++) {
-        uint64_t facts[] = {listener->cookie, listener->stalled, MIN(listener->worker_count, 2)};
+    for (size_t i = 0; i < list.count; i++) {
+        const struct listener *listener = &list.items[i];
+        uint64_t facts[] = {listener->cookie, listener->stalled, listener->settling,
+                            MIN(listener->worker_count, 2)};
 
         signature = table_hash(facts, sizeof(facts), signature);
         signature = table_hash(&listener->cpus, sizeof(listener->cpus), signature);

@@ -185,8 +185,9 @@ static void add_group(struct gate *gate, struct die *die, const struct endpoint 
 {
     struct listener_list group = listeners_at(die->service, address);
 
-    for (const struct listener *listener = group.items; listener < group.items + group.count;
-         listener++) {
+    for (size_t i = 0; i < group.count; i++) {
+        const struct listener *listener = &group.items[i];
+
         if (takes_family(listener, gate->address.address.family) &&
             (!shared || runs_on(listener, die)))
             add_listener(gate, die, listener, group.count);
@@ -196,7 +197,9 @@ static void add_group(struct gate *gate, struct die *die, const struct endpoint 
 static void note_stray(struct service *service, const struct listener *listener)
 {
     if (!listener->worker_count)
-        note(service, "the worker of a listener on %s is not known yet",
+        note(service,
+             "no process that dielbd can see holds a listener on %s; is it in another PID "
+             "namespace?",
              endpoint_text(&listener->bound).text);
     else if (listener->worker_count > 1 && !listener->reuseport)
         note(service,
@@ -217,13 +220,13 @@ static void note_strays(struct service *service, const struct endpoint *address)
 
     if (!group.count)
         note(service, "nothing listens on %s", endpoint_text(address).text);
-    for (const struct listener *listener = group.items; listener < group.items + group.count;
-         listener++) {
+    for (size_t i = 0; i < group.count; i++) {
+        const struct listener *listener = &group.items[i];
         size_t die = 0;
 
         while (die < service->die_count && !runs_on(listener, &service->dies[die]))
             die++;
-        if (die == service->die_count)
+        if (die == service->die_count && !listener->settling)
             note_stray(service, listener);
     }
 }
@@ -260,7 +263,7 @@ static void wire_gate(struct service *service, const struct endpoint *listen,
     }
     if (goes_by_workers)
         note_strays(service, listen);
-    if (!gate->target_count)
+    if (!gate->target_count && !goes_by_workers)
         note(service, "no die has a listener that can take connections to %s",
              endpoint_text(listen).text);
 }

@@ -32,7 +32,7 @@ struct record {
     struct worker_thread *threads;
     size_t worker_count, thread_count;
     cpu_set_t cpus;
-    bool reuseport;
+    bool reuseport, was_polled;
     bool settled; /* its pollers are known, and nothing suggests that they have changed */
     bool sought;  /* by the search that is under way */
     unsigned searches;
@@ -180,12 +180,18 @@ static void refresh_workers(struct listeners *listeners)
     }
 }
 
+static bool is_urgent(const struct record *record)
+{
+    return record->searches < URGENT_SEARCHES;
+}
+
 static void publish(struct listener *listener, const struct record *record)
 {
     listener->workers = record->workers;
     listener->worker_count = record->worker_count;
     listener->cpus = record->cpus;
     listener->reuseport = record->reuseport;
+    listener->settling = listener->inode && !record->was_polled && is_urgent(record);
 }
 
 /* sock_diag does not report it. */
@@ -228,8 +234,11 @@ static void adopt_workers(struct listener *listener, struct record *record,
         return;
 
     bool polled = result->holdings[first].polls;
+    /* Between two workers, or while one pauses, the others that hold it say nothing of its die. */
+    if (!polled && record->was_polled && (record->worker_count || is_urgent(record)))
+        return;
     forget_workers(record);
-    record->settled = polled;
+    record->settled = record->was_polled = polled;
     for (size_t i = first; i < result->count && result->holdings[i].inode == listener->inode; i++) {
         const struct holding *holding = &result->holdings[i];
 
@@ -275,11 +284,6 @@ static bool is_due(const struct listeners *listeners, size_t i, uint64_t now_ms)
 
     return listeners->items[i].inode && !record->sought && now_ms >= record->next_search_ms &&
            (!record->settled || record->stall.cause);
-}
-
-static bool is_urgent(const struct record *record)
-{
-    return record->searches < URGENT_SEARCHES;
 }
 
 static void start_search(struct listeners *listeners, bool urgent, uint64_t now_ms)

@@ -31,6 +31,7 @@ struct listener {
     const struct listener_worker *workers;
     size_t worker_count;
     cpu_set_t cpus; /* where the threads that serve it may run; kept while workers are replaced */
+    bool settling;  /* it is new, and its workers may still be starting */
 
     bool stalled;            /* nobody is accepting: every worker is stopped, frozen or stuck */
     const char *stall_cause; /* in words, a constant; "" unless stalled */
