@@ -48,9 +48,9 @@ static float follow(float mean, float keep, float reading)
 void evidence_forget(struct weights_state *state)
 {
     memset(state->responses, 0, sizeof(state->responses));
-    state->active_ms = state->silent_since_ms = state->retry_ms = 0;
+    state->active_ms = state->silent_since_ms = state->retry_after_ms = 0;
     state->answers = state->waited_ms = state->unanswered = state->in_service = 0;
-    state->newcomers = state->connections = state->resets = state->failed_checks = 0;
+    state->crowd = state->newcomers = state->connections = state->resets = state->failed_checks = 0;
     state->last_latency_ms = state->best_latency_ms = 0;
     state->cap_lifted = false;
 }
@@ -86,20 +86,24 @@ static float count_newcomers(const struct weights_die *die)
 static void follow_silence(const struct weights_die *die, uint64_t now_ms)
 {
     struct weights_state *state = die->state;
-    float newcomers = count_newcomers(die);
+    bool answered = new_answers(die, RESPONSE_BUCKETS - die->output.outlier_buckets) > 0;
+    float newcomers = answered ? new_requests(die) : count_newcomers(die);
 
-    if (new_answers(die, RESPONSE_BUCKETS - die->output.outlier_buckets) > 0) {
-        state->silent_since_ms = 0;
-        state->unanswered = 0;
-        newcomers = MIN(new_requests(die), (float)die->input.pending);
-    }
-    if (newcomers <= 0)
-        return;
-    if (!state->silent_since_ms)
+    if (answered || !state->silent_since_ms) {
         state->silent_since_ms = now_ms;
+        state->unanswered = 0;
+    }
+
+    uint64_t silent_ms = now_ms - state->silent_since_ms;
+
     state->unanswered += newcomers;
-    state->retry_ms =
-        now_ms + MIN(FIRST_RETRY_MS + now_ms - state->silent_since_ms, LONGEST_RETRY_MS);
+    /* What stops being pending this soon was given up by its client, or had a small answer. */
+    if (silent_ms <= EVIDENCE_LEAST_STALL_MS)
+        state->unanswered = MIN(state->unanswered, (float)die->input.pending);
+    if (state->unanswered <= 0)
+        state->silent_since_ms = 0;
+    else if (newcomers > 0)
+        state->retry_after_ms = silent_ms + MIN(FIRST_RETRY_MS + silent_ms, LONGEST_RETRY_MS);
 }
 
 static void track_best_latency(const struct weights_die *die, float elapsed_ms)
@@ -137,6 +141,7 @@ static void gather_traffic(const struct weights_die *die, float even_answers, fl
             fade(state->responses[i], keep, since(now->responses[i], before->responses[i]));
     state->answers = fade(state->answers, keep, answers);
     state->waited_ms = fade(state->waited_ms, keep, waited_ms);
+    state->crowd = fade(state->crowd, keep, answers * (float)die->input.pending);
     state->newcomers = fade(state->newcomers, keep, count_newcomers(die));
     state->connections = fade(state->connections, keep_mean, new_connections(die));
     state->resets = fade(state->resets, keep_mean, since(now->resets, before->resets));

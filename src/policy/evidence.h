@@ -3,6 +3,10 @@
 
 #include "policy/weights.h"
 
+enum {
+    EVIDENCE_LEAST_STALL_MS = 400 /* longer than a SYN or a handshake is pending */
+};
+
 /* Takes in what happened to a service's dies since the last call. */
 void evidence_gather(struct weights_die *dies, size_t count, uint64_t now_ms);
 void evidence_forget(struct weights_state *state);

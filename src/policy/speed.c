@@ -25,8 +25,7 @@
 /* A die has stalled when it leaves several requests without an ordinary answer, for long. */
 #define STALLED_REQUESTS 4.0F
 #define STALLED_PER_MISS 8.0F /* more, for each that usually goes without one */
-#define LEAST_STALL_MS 400.0F
-#define STALL_FACTOR 4.0F /* times the usual die's slow answers */
+#define STALL_FACTOR 4.0F     /* times the usual die's slow answers */
 
 /* An answer this many times quicker than the others' at their best is probably an error. */
 #define PLAUSIBLE_LEAD 8.0F
@@ -104,7 +103,7 @@ static float summarize_times(struct weights_die *dies, size_t count)
 static bool is_long_silent(const struct weights_state *state, float slow_ms)
 {
     return state->silent_since_ms && (float)(state->updated_ms - state->silent_since_ms) >=
-                                         MAX(STALL_FACTOR * slow_ms, LEAST_STALL_MS);
+                                         MAX(STALL_FACTOR * slow_ms, EVIDENCE_LEAST_STALL_MS);
 }
 
 static struct usual find_usual(const struct weights_die *dies, size_t count, float slow_ms)
@@ -189,7 +188,8 @@ static bool has_stalled(const struct weights_state *state, const struct usual *u
     float misses = MAX(usual->newcomers / usual->answers - 1, 0);
 
     return state->unanswered >= STALLED_REQUESTS + STALLED_PER_MISS * misses &&
-           is_long_silent(state, usual->slow_ms) && state->updated_ms < state->retry_ms;
+           is_long_silent(state, usual->slow_ms) &&
+           state->updated_ms < state->silent_since_ms + state->retry_after_ms;
 }
 
 static float judge_speed(struct weights_die *die, const struct usual *usual)

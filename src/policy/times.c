@@ -80,6 +80,7 @@ struct weights_times times_summarize(const struct weights_state *state, unsigned
         .all_ms = FIRST_EDGE_MS * exp2f(moments_of(state->responses, RESPONSE_BUCKETS).mean),
         .typical_ms = MIN(state->waited_ms / state->answers, ordinary_ms),
         .variance = variance,
+        .crowd = state->crowd / state->answers,
     };
 }
 
@@ -116,6 +117,10 @@ float times_lead(const struct weights_times *own, const struct weights_times *ot
     float lead = agreed(
         agreed(lead_of(own->all_ms, other->all_ms), lead_of(own->ordinary_ms, other->ordinary_ms)),
         lead_of(own->typical_ms, other->typical_ms));
+
+    /* A die that is slower only by its longer queue is busier, which the kernel sees for itself. */
+    lead = agreed(lead, lead + logf((own->crowd + 1) / (other->crowd + 1)));
+
     float doubt =
         caution * (LEAST_LEAD + ERRORS * sqrtf(squared_error(own) + squared_error(other)));
     float belief = 2 * MIN(fabsf(lead), SUREST_LEAD) / doubt - 1.5F;

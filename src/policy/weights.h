@@ -38,10 +38,11 @@ struct weights_state {
     uint64_t available_since_ms; /* 0: not available */
     uint64_t active_ms;          /* the last tick with traffic or a failure; 0: long ago */
     uint64_t silent_since_ms;    /* since when it owes an ordinary answer; 0: it owes none */
-    uint64_t retry_ms;           /* until when that silence is held against it */
+    uint32_t retry_after_ms;     /* for how long from then that silence is held against it */
     /* Fading sums. */
     float responses[RESPONSE_BUCKETS];
     float answers, waited_ms, connections, resets, failed_checks;
+    float crowd;           /* for each answer, the requests pending at the time */
     float newcomers;       /* new connections that asked */
     float unanswered;      /* requests in the present silence */
     float last_latency_ms; /* of the last tick with answers */
@@ -57,6 +58,7 @@ struct weights_times {
     float answers, variance;   /* of ordinary answers; the variance is of their logarithms */
     float ordinary_ms, all_ms; /* geometric means, with each answer at its bucket's upper edge */
     float typical_ms;          /* the mean, but at most `ordinary_ms` */
+    float crowd;               /* pending requests, on average over the answers */
 };
 
 struct weights_output {

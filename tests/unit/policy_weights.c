@@ -169,6 +169,71 @@ static void local_readings_count_without_traffic(void **state)
     expect_reason(&dies[2], "100% of new memory is remote");
 }
 
+static void answer(struct weights_die *die, unsigned count, unsigned bucket, uint32_t pending)
+{
+    die->input.totals.requests += count;
+    die->input.totals.responses[bucket] += count;
+    die->input.totals.response_ns += (uint64_t)count * (RESPONSE_BUCKET_NS << bucket) * 3 / 4;
+    die->input.pending = pending;
+}
+
+static void one_slow_answer_moves_no_weight(void **state)
+{
+    struct service *service = *state;
+
+    for (unsigned quick = 1; quick <= 1000; quick *= 10) {
+        tick(service, 400);
+        for (size_t i = 0; i < DIES; i++)
+            answer(&service->dies[i], quick, 3, 0);
+        answer(service->dies, 1, 11, 0);
+        tick(service, 1);
+        assert_int_equal(service->dies[0].output.shown, 100);
+    }
+}
+
+static void a_longer_queue_is_not_a_slower_die(void **state)
+{
+    struct service *service = *state;
+
+    for (int pending = 19; pending >= 4; pending -= 15) {
+        for (int round = 0; round < 50; round++) {
+            answer(service->dies, 100, 7, pending);
+            for (size_t i = 1; i < DIES; i++)
+                answer(&service->dies[i], 100, 5, 4);
+            tick(service, 1);
+        }
+        assert_int_equal(service->dies[0].output.shown < 50, pending == 4);
+    }
+}
+
+/* Die 0 is asked 8 times and answers nothing, while the others go on. */
+static void fall_silent(struct service *service, uint32_t pending, int ticks)
+{
+    service->dies[0].input.totals.connections += 8;
+    service->dies[0].input.totals.requests += 8;
+    for (int round = 0; round < ticks; round++) {
+        service->dies[0].input.pending = round ? pending : 8;
+        for (size_t i = 1; i < DIES; i++)
+            answer(&service->dies[i], 10, 3, 0);
+        tick(service, 1);
+    }
+}
+
+static void a_silent_die_is_tried_again(void **state)
+{
+    struct service *service = *state;
+    const struct weights_die *die = service->dies;
+
+    tick(service, 1);
+    fall_silent(service, 0, 10);
+    assert_int_equal(die->output.shown, 100);
+    fall_silent(service, 8, 10);
+    assert_int_equal(die->output.shown, 6);
+    expect_reason(die, "left 8 waiting");
+    fall_silent(service, 0, 40);
+    assert_int_equal(die->output.shown, 100);
+}
+
 /* Of any size, and often 0. */
 static uint64_t wild(unsigned short seed[3])
 {
@@ -225,6 +290,9 @@ int main(void)
         cmocka_unit_test_setup(only_a_die_that_joins_starts_slowly, set_up),
         cmocka_unit_test_setup(a_failed_check_counts_for_a_while, set_up),
         cmocka_unit_test_setup(local_readings_count_without_traffic, set_up),
+        cmocka_unit_test_setup(one_slow_answer_moves_no_weight, set_up),
+        cmocka_unit_test_setup(a_longer_queue_is_not_a_slower_die, set_up),
+        cmocka_unit_test_setup(a_silent_die_is_tried_again, set_up),
         cmocka_unit_test_setup(any_input_gives_outputs_in_range, set_up),
     };
 
