@@ -14,7 +14,6 @@ import socket
 import struct
 
 import pytest
-
 from tools.lab import Dielb, FrontBox, Load, ModelDie, OneServer, endpoint, wait_until
 
 MODES = ("local", "nat", "direct", "tunnel")
@@ -25,6 +24,8 @@ TCP_REPAIR = 19
 PATIENT_CHECK = {"interval": "200ms", "timeout": "5s", "fall": 3, "rise": 1}
 
 every_mode = pytest.mark.parametrize("mode", MODES)
+# For what tunnel mode does as direct mode does. Its lab takes the longest to build.
+distinct_modes = pytest.mark.parametrize("mode", MODES if FULL else MODES[:-1])
 
 
 class Connection:
