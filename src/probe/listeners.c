@@ -14,7 +14,7 @@
 
 enum {
     SEARCH_WAIT_MS = 10, /* enough on a small machine for a new socket's first scan to be whole */
-    FIRST_SEARCH_WAIT_MS = 5000,
+    PATIENT_WAIT_MS = 5000,
     RETRY_MS = 200,
     MAX_RETRY_DOUBLINGS = 5,
     URGENT_SEARCHES = 3,
@@ -286,6 +286,11 @@ static bool is_due(const struct listeners *listeners, size_t i, uint64_t now_ms)
            (!record->settled || record->stall.cause);
 }
 
+static unsigned urgent_wait_ms(const struct listeners *listeners)
+{
+    return listeners->patient ? PATIENT_WAIT_MS : SEARCH_WAIT_MS;
+}
+
 static void start_search(struct listeners *listeners, bool urgent, uint64_t now_ms)
 {
     uint64_t *inodes = NULL;
@@ -306,10 +311,7 @@ static void start_search(struct listeners *listeners, bool urgent, uint64_t now_
     listeners->search = search_start(inodes, count, listeners->thorough);
     for (size_t i = 0; i < listeners->count && !listeners->search; i++)
         listeners->records[i].sought = false;
-    if (listeners->patient)
-        collect_search(listeners, FIRST_SEARCH_WAIT_MS, now_ms);
-    else
-        collect_search(listeners, urgent ? SEARCH_WAIT_MS : 0, now_ms);
+    collect_search(listeners, urgent ? urgent_wait_ms(listeners) : 0, now_ms);
 }
 
 static void plan_search(struct listeners *listeners, uint64_t now_ms)
@@ -322,8 +324,9 @@ static void plan_search(struct listeners *listeners, uint64_t now_ms)
         /* It could take many seconds, while a restarted server waits. */
         listeners->interrupted = true;
         search_interrupt(listeners->search);
-        collect_search(listeners, SEARCH_WAIT_MS, now_ms);
     }
+    if (urgent)
+        collect_search(listeners, urgent_wait_ms(listeners), now_ms);
     if (!listeners->search && (urgent || now_ms >= listeners->rest_until_ms))
         start_search(listeners, urgent, now_ms);
 }

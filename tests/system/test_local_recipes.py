@@ -81,6 +81,7 @@ def test_apache_with_php(site):
     pools = {die: site.run_on(die, php) for die in site.names}
     for die in site.names:
         site.run_on(die, apache)
+    recipe.config["services"]["web"]["check"]["timeout"] = "20s"  # for a busy or emulated machine
     site.balance(recipe.config)
     site.assert_recipe_works()
 

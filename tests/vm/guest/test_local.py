@@ -16,7 +16,7 @@ from tools.lab import Dielb, vm, wait_until
 CLIENT = """
 import http.client, json, sys
 def ask(address):
-    connection = http.client.HTTPConnection(address, timeout=60)
+    connection = http.client.HTTPConnection(address, 80, timeout=60)
     connection.request("GET", "/")
     headers = connection.getresponse().headers
     return headers["X-Die"], int(headers["X-Cpu"]), headers["X-Client"]
