@@ -14,7 +14,7 @@
 
 enum {
     SEARCH_WAIT_MS = 10, /* enough on a small machine for a new socket's first scan to be whole */
-    PATIENT_WAIT_MS = 5000,
+    PATIENT_WAIT_MS = 15000,
     RETRY_MS = 200,
     MAX_RETRY_DOUBLINGS = 5,
     URGENT_SEARCHES = 3,

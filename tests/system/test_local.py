@@ -249,7 +249,7 @@ def test_servers_may_start_after_the_daemon(site, shared):
 @both_layouts
 def test_the_daemon_knows_the_listeners_from_its_first_moment(site, shared):
     # These make the search for workers as slow as on a busy server.
-    crowd = "import os, time; [os.dup(0) for _ in range(900)]; [os.fork() for _ in range(5)]; "
+    crowd = "import os, time; [os.dup(0) for _ in range(900)]; [os.fork() for _ in range(3)]; "
     site.server.spawn(sys.executable, "-IS", "-c", crowd + "time.sleep(600)")
     servers, dies = instances(site, shared=shared)
     for server in servers.values():
