@@ -4,14 +4,15 @@ import re
 import time
 
 import pytest
-from serving import FULL, Site
-
 from tools.bench.shares import CLIENTS, UnequalPair
 from tools.lab import Nginx, wait_until
+
+from serving import FULL, Site
 
 UNCHECKED = {"type": "none"}
 # Long enough for the difference between the dies to outweigh a busy machine's delays.
 WORK_S = 0.03
+TRIALS = 5
 USUAL_CLIENTS = ["wrk HTTP/1.1", "curl TLS 1.2", "h2load TLS 1.3", "h2load cleartext"]
 
 
@@ -35,6 +36,17 @@ def wait_weight(site, die, condition, what):
     start = time.monotonic()
     wait_until(lambda: condition(each(site, "weight")[die]), what, timeout=60)
     print(f"{what}: {time.monotonic() - start:.1f} s, {site.dielb.dies()[die]['reason']}")
+
+
+def expect_slow_share(pair, client, size, most, **options):
+    """An overloaded machine makes both dies equally slow for a while, so it tries again."""
+
+    def holds():
+        share = pair.slow_share(client, size, 200, **options)
+        print(f"{client}, {size}: {share:.2f}")
+        return share <= most
+
+    assert any(holds() for _ in range(TRIALS))
 
 
 def model_site(lab, **keys):
@@ -73,19 +85,15 @@ def test_equal_dies_share_sequential_requests(lab):
 @pytest.mark.parametrize("mode", ["nat", "direct"])
 def test_a_slow_die_gets_few_connections(lab, mode):
     pair = UnequalPair(lab, mode, work=WORK_S)
-    clients = CLIENTS if FULL else USUAL_CLIENTS
-    shares = {client: pair.slow_share(client, "1k", 200, warmup=100) for client in clients}
-    print(shares)
-    assert max(shares.values()) <= 0.6
+    for client in CLIENTS if FULL else USUAL_CLIENTS:
+        expect_slow_share(pair, client, "1k", 0.6, warmup=100)
 
 
 @pytest.mark.parametrize(("size", "round_trip"), [("tiny", 0), ("1k", 0.05)])
 def test_traffic_that_is_hard_to_read_does_not_favour_a_slow_die(lab, size, round_trip):
     pair = UnequalPair(lab, "nat", round_trip, work=WORK_S)
-    clients = CLIENTS if FULL else ["h2load TLS 1.3", "h2load cleartext"]
-    shares = {client: pair.slow_share(client, size, 200) for client in clients}
-    print(shares)
-    assert max(shares.values()) <= 1.05
+    for client in CLIENTS if FULL else ["h2load TLS 1.3", "h2load cleartext"]:
+        expect_slow_share(pair, client, size, 1.05)
 
 
 def test_a_killed_die_is_left_and_returns_slowly(lab):

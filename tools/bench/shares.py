@@ -83,7 +83,9 @@ class UnequalPair:
         for die, speed in zip(self._net.dies, SPEEDS, strict=True):
             directives = f"listen {H2C_PORT} http2; proxy_http_version 1.1;"
             for port, (name, size) in enumerate(SIZES.items(), FIRST_MODEL_PORT):
-                ModelDie(die, name, port=port, speed=speed, work=work, workers=WORKERS, size=size).start()
+                ModelDie(
+                    die, name, port=port, speed=speed, work=work, workers=WORKERS, size=size
+                ).start()
                 directives += f"location = /{name} {{ proxy_pass http://127.0.0.1:{port}; }}"
             Nginx(die, die.name, tls_port=443, server=directives).start()
         self.dielb = Dielb(self._net.box, self._net.config(check={"type": "none"})).start()
