@@ -39,6 +39,7 @@ static const struct column {
 struct page {
     const struct top_view *view;
     int name_width, bar_width, history_width;
+    bool has_cpu_use;
     int line; /* counts all lines, shown or not */
 };
 
@@ -52,8 +53,10 @@ int top_view_page(void)
     return MAX(LINES - HEADER_LINES - FOOTER_LINES, 1);
 }
 
-static bool is_shown(const struct column *column)
+static bool is_shown(const struct page *page, const struct column *column)
 {
+    if (column->measure == TOP_CPU_USE)
+        return page->has_cpu_use;
     return !column->wide_only || COLS >= WIDE_SCREEN;
 }
 
@@ -63,12 +66,16 @@ static struct page lay_out(const struct top_view *view, const struct top_model *
     int spare = COLS - NAME_WIDTH - 1 - STATE_WIDTH - 2 * (BAR_WIDTH + 1), longest = NAME_WIDTH;
     struct page page = {.view = view};
 
+    for (size_t i = 0; i < model->service_count; i++) {
+        for (size_t j = 0; j < model->services[i].die_count; j++) {
+            const struct top_die *die = &model->services[i].dies[j];
+
+            longest = MAX(longest, (int)strlen(top_model_text(die->status, "name")));
+            page.has_cpu_use |= !isnan(die->now[TOP_CPU_USE]);
+        }
+    }
     for (size_t i = 0; i < COUNT_OF(columns); i++)
-        spare -= is_shown(&columns[i]) ? columns[i].width : 0;
-    for (size_t i = 0; i < model->service_count; i++)
-        for (size_t j = 0; j < model->services[i].die_count; j++)
-            longest = MAX(longest,
-                          (int)strlen(top_model_text(model->services[i].dies[j].status, "name")));
+        spare -= is_shown(&page, &columns[i]) ? columns[i].width : 0;
     /* Even at 80 columns, a name that tells dies apart is worth two columns of each chart. */
     page.name_width = MIN(longest, NAME_WIDTH + MAX(spare, 0) + 4);
     spare -= page.name_width - NAME_WIDTH;
@@ -147,7 +154,7 @@ static void draw_headings(const struct page *page)
     top_screen_text(&pen, TOP_HEADING, page->name_width + 1, "DIE");
     top_screen_text(&pen, TOP_HEADING, STATE_WIDTH, "STATE");
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        if (is_shown(&columns[i]))
+        if (is_shown(page, &columns[i]))
             put_right(&pen, TOP_HEADING, columns[i].width, columns[i].title, "");
         if (columns[i].measure == page->view->charted)
             charted = columns[i].title;
@@ -178,7 +185,7 @@ static void draw_figures(struct top_pen *pen, const struct page *page, const str
     enum top_measure charted = page->view->charted;
 
     for (const struct column *column = columns; column < columns + COUNT_OF(columns); column++)
-        if (is_shown(column))
+        if (is_shown(page, column))
             put_right(pen, TOP_PLAIN, column->width,
                       top_screen_number(die->now[column->measure], column->unit).text,
                       column->measure == TOP_WEIGHT ? mark(die->status, "weight") : "");

@@ -108,7 +108,8 @@ static void name_trace(void *context, const struct trace_record *record,
 
     for (size_t i = 0; i < named.score_count; i++) {
         const struct trace_score *score = &record->scores[i];
-        double weight = score->cost ? (double)COST_SCALE / score->cost / WEIGHTS_KERNEL_SCALE : 0;
+        /* The cost was rounded down. */
+        double weight = score->cost ? COST_SCALE / (score->cost + 0.5) / WEIGHTS_KERNEL_SCALE : 0;
 
         named.scores[i] =
             (struct snapshot_score){roster_account(roster, score->die)->name, score->pending,

@@ -25,8 +25,11 @@ static struct wording word(const struct snapshot_trace *trace)
                             reasons->meanings[trace->reason]};
 }
 
+/* The kernel holds a weight's inverse, which has no tenths to give for a large one. */
 static uint64_t weight_tenths(const struct snapshot_score *score)
 {
+    if (score->weight >= 100)
+        return (uint64_t)(score->weight + 0.5) * 10;
     return (uint64_t)(score->weight * 10 + 0.5);
 }
 
