@@ -74,6 +74,7 @@ static int apply(struct balancer *balancer, struct config *config, struct survey
         listeners_be_patient(balancer->sensors.listeners);
     sensors_scan(&balancer->sensors, model, clock_ms());
     code = commit(balancer, error);
+    upkeep_pause_resize(balancer);
     /* Only a kernel that is out of memory fails this late, and the old config is gone. */
     if (code < 0)
         upkeep_retry_devices(balancer);

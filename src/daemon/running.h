@@ -56,6 +56,8 @@ void balancer_pump_traces(struct balancer *balancer);
 int upkeep_start(struct balancer *balancer, struct error *error);
 void upkeep_stop(struct balancer *balancer);
 void upkeep_publish_soon(void *balancer);
+/* A step of a resize loads programs. Replies and checks that are waiting go first. */
+void upkeep_pause_resize(struct balancer *balancer);
 /* Has balancer_follow_devices called in a while, until it succeeds. */
 void upkeep_retry_devices(struct balancer *balancer);
 /* Attaches to the ports that the interfaces have now, and publishes. */

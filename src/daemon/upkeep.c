@@ -14,6 +14,7 @@ enum {
     PUBLISH_DELAY_MS = 20, /* lets a burst of check results share one plan */
     NEIGHBOUR_INTERVAL_MS = 2000,
     ROUTE_INTERVAL_MS = 1000, /* a routing daemon may change routes without pause */
+    RESIZE_PAUSE_MS = 100,
     RESIZE_RETRY_MS = 10000,
     DEVICE_RETRY_MS = 5000,
     WEIGHING_BUDGET_MS = 20,
@@ -83,6 +84,11 @@ static void follow_host(struct balancer *balancer, uint64_t now_ms)
     }
 }
 
+void upkeep_pause_resize(struct balancer *balancer)
+{
+    balancer->next_resize_step_ms = clock_ms() + RESIZE_PAUSE_MS;
+}
+
 static void resize(struct balancer *balancer, uint64_t now_ms)
 {
     struct error error;
@@ -90,6 +96,7 @@ static void resize(struct balancer *balancer, uint64_t now_ms)
     if (now_ms < balancer->next_resize_step_ms)
         return;
     int result = dataplane_maintain(balancer->model.dataplane, &error);
+    upkeep_pause_resize(balancer);
     if (result > 0)
         log_info("the flow table is resized for max-flows %u", balancer->model.config->max_flows);
     if (result < 0) {

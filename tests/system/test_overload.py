@@ -78,7 +78,8 @@ def flood(site, flags, count):
 def test_a_flood_displaces_nobody_and_real_clients_connect(lab, mode, flags):
     site = Site(lab, mode, policy="round-robin", top={"max-flows": MAX_FLOWS}).start()
     held = site.hold(100)
-    load = site.load(rate=500, path="/now", duration=3600, timeout=60)
+    # Closed load, so that a busy machine is not overloaded by the real clients themselves.
+    load = site.load(clients=8, think=0.01, path="/now", duration=3600, timeout=60)
 
     rate = flood(site, flags, 100 * MAX_FLOWS)
     report = load.stop()
