@@ -13,6 +13,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
+include(cmake/bpf.cmake)
 include(cmake/module.cmake)
 
 add_compile_definitions(_GNU_SOURCE DIELB_VERSION="${PROJECT_VERSION}")

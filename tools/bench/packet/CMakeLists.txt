@@ -1,0 +1,5 @@
+dielb_bpf_skeleton(feeder feeder_programs script.h)
+add_executable(bench-packet main.c cost.c feeder.c forwarding.c katran.c scenario.c)
+target_link_libraries(bench-packet dielb_rig pthread)
+dielb_use_skeleton(bench-packet feeder)
+add_test(NAME bench_packet COMMAND bench-packet --quick)
