@@ -64,6 +64,13 @@ INLINE void begin_request(struct step *step, __u32 full_epoch)
     step->did |= DID_ASK;
 }
 
+/* A handshake is quick on any die, and would blur the times of real work. */
+INLINE void skip_timing_of_handshake(struct step *step, const struct packet *p)
+{
+    if (step->did & DID_ASK && (__u16)p->head == HEAD_TLS_HANDSHAKE)
+        step->state &= ~FLOW_WAITING;
+}
+
 INLINE void client_spoke(struct step *step, const struct packet *p, __u32 full_epoch)
 {
     if (p->payload < LEAST_REQUEST || step->state & FLOW_SERVER_FIN)
@@ -74,6 +81,16 @@ INLINE void client_spoke(struct step *step, const struct packet *p, __u32 full_e
     if (dialect == FLOW_PLAIN || p->payload >= LEAST_FRAMED_REQUEST ||
         (dialect == FLOW_HTTP2 && http2_frame_type(p->head) == HTTP2_HEADERS))
         begin_request(step, full_epoch);
+    if (dialect == FLOW_TLS)
+        skip_timing_of_handshake(step, p);
+}
+
+/* `head` is 0 where the reply is only inferred, and then its frame type is unknown. */
+INLINE bool may_be_preamble(__u64 dialect, __u32 size, __u32 head)
+{
+    if (dialect == FLOW_TLS)
+        return size < LEAST_TLS_ANSWER;
+    return dialect == FLOW_HTTP2 && !head && size < LEAST_FRAMED_REQUEST;
 }
 
 INLINE void server_spoke(struct step *step, __u32 size, __u32 head, __u32 now)
@@ -85,9 +102,9 @@ INLINE void server_spoke(struct step *step, __u32 size, __u32 head, __u32 now)
     if (dialect == FLOW_HTTP2 && size < LEAST_FRAMED_REQUEST &&
         http2_frame_type(head) > HTTP2_HEADERS)
         return;
-    if (dialect == FLOW_TLS && size < LEAST_TLS_ANSWER &&
-        !(step->state & FLOW_SMALL_REPLIES_SPENT)) {
-        step->state += FLOW_SMALL_REPLY;
+    if (may_be_preamble(dialect, size, head) && !(step->state & FLOW_SMALL_REPLIES_SPENT)) {
+        if (step->state & FLOW_WAITING)
+            step->state += FLOW_SMALL_REPLY;
         if (step->state & FLOW_PENDING_FULLY)
             become_pending(step, FLOW_PENDING_BRIEFLY, now / settings.brief_epoch);
         return;
