@@ -16,13 +16,6 @@ INLINE bool opens_flow(const struct packet *p)
     return is_syn(p) || p->protocol == IPPROTO_UDP;
 }
 
-INLINE bool target_is_down(__u64 state)
-{
-    struct endpoint_slot *target = endpoint_at(flow_target(state));
-
-    return flow_die(state) && target && target->down;
-}
-
 INLINE bool takes_new_flows(__u64 state)
 {
     struct die_load *load = array_at(&loads, flow_die(state));
@@ -135,6 +128,8 @@ INLINE enum outcome go_unrecorded(const struct packet *p)
 
 INLINE enum outcome go_without_slot(struct packet *p, const struct frontend *frontend)
 {
+    /* A table full of real flows is no flood. */
+    forget_stranger(0);
     /* Better refused now than broken later, when its replies can't be told from others. */
     if (frontend->mode == MODE_NAT && (opens_flow(p) || frontend->flags & FRONTEND_SHARES_TARGETS))
         return drop(p, DROP_TABLE_FULL);

@@ -58,6 +58,18 @@ INLINE struct answer *answer_begin(void)
     return (struct answer *)cpu->scratch;
 }
 
+/* Keeps the link header. A frame grows at its head: on veth and in generic mode it has no tail. */
+GLOBAL int resize_frame(struct xdp_md *context, int change)
+{
+    __u8 link[ETH_HLEN + VLAN_SIZE];
+
+    if (change <= 0)
+        return (int)bpf_xdp_adjust_tail(context, change);
+    return bpf_xdp_load_bytes(context, 0, link, sizeof(link)) ||
+           bpf_xdp_adjust_head(context, -change) ||
+           bpf_xdp_store_bytes(context, 0, link, sizeof(link));
+}
+
 /* Sends the `size` bytes of the answer's body back the way the packet came. */
 GLOBAL int answer_send(struct xdp_md *context, const struct packet *p, struct answer *answer,
                        __u32 protocol, __u64 size)
@@ -77,7 +89,7 @@ GLOBAL int answer_send(struct xdp_md *context, const struct packet *p, struct an
     write_ip(answer->ip, (struct ip_fields){&p->destination, &p->source, size, 0, protocol}, p->v6);
 
     __u32 body = p->l3 + ip_header_size(p->v6);
-    if (bpf_xdp_adjust_tail(context, (int)(body + size - bpf_xdp_get_buff_len(context))) ||
+    if (resize_frame(context, (int)(body + size - bpf_xdp_get_buff_len(context))) ||
         bpf_xdp_store_bytes(context, p->l3, answer->ip, ip_header_size(p->v6)) ||
         bpf_xdp_store_bytes(context, body, &answer->icmp, size))
         return XDP_DROP;

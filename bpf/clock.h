@@ -47,7 +47,7 @@ INLINE bool note_stranger(__u32 now)
     return cpu->flooded;
 }
 
-INLINE void note_real_client(__u64 state)
+INLINE void forget_stranger(__u64 state)
 {
     struct cpu_state *cpu = this_cpu();
 

@@ -1,6 +1,7 @@
 /* The programs. Each stage of their work has a header of its own. */
 #include "ingress.h"
 #include "local.h"
+#include "shortcut.h"
 #include "sweep.h"
 #include "unwrap.h"
 
@@ -10,15 +11,28 @@ char licence[] SEC("license") = "Dual BSD/GPL";
 SEC("xdp.frags")
 int dielb_xdp(struct xdp_md *context)
 {
-    if (settings.unwraps)
-        unwrap(context);
+    int verdict = take_shortcut(context);
 
-    struct packet p = {.plan = READ_ONCE(active_plan)};
-    __u32 l3 = parse_ethernet(FRAME(context), &p);
+    if (likely(verdict >= 0))
+        return verdict;
+    struct cpu_state *cpu = this_cpu();
+    if (cpu)
+        cpu->tracked = verdict == LONG_WAY_TRACKED;
+    /* A program of its own, since both would not fit in one stack. */
+    bpf_tail_call(context, &ways, WAY_LONG);
+    return XDP_PASS;
+}
 
-    if (!l3)
+SEC("xdp.frags")
+int dielb_long_way(struct xdp_md *context)
+{
+    struct cpu_state *cpu = this_cpu();
+
+    if (settings.unwraps && may_be_wrapped(context) && unwrap(context)) {
+        bpf_tail_call(context, &ways, WAY_SHORT);
         return XDP_PASS;
-    return p.v6 ? handle_ip(context, &p, l3, true) : handle_ip(context, &p, l3, false);
+    }
+    return handle_any_packet(context, cpu && cpu->tracked);
 }
 
 /* Runs on the CPU that a packet was steered to; what never arrives was lost to a full queue. */
@@ -58,7 +72,7 @@ INLINE int handle_egress(struct __sk_buff *skb, struct packet *p, __u32 l3, bool
 {
     if (!parse_ip(FRAME(skb), p, l3, v6) || !has_ports(p) || !parse_ports(FRAME(skb), p))
         return TC_ACT_UNSPEC;
-    p->entry = find_source(p, v6);
+    p->entry = find_source(p, v6).entry;
     if (p->entry & INDEX_IS_FRONTEND)
         watch_reply(skb, p, v6);
     else if (settings.probes_paths)

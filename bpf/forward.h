@@ -16,6 +16,7 @@ INLINE int steer(const struct packet *p, const struct endpoint_slot *listener)
     struct cpu_set *set = listener->cpu_set ? array_at(&cpu_sets, listener->cpu_set) : NULL;
     __u32 cpu = bpf_get_smp_processor_id();
 
+    count_packet(p, false);
     if (!set || *SLOT(set->bits, cpu / 64) >> cpu % 64 & 1)
         return XDP_PASS;
     cpu = listener->cpu;
@@ -45,50 +46,129 @@ INLINE int hand_to_kernel(struct ethhdr *ethernet, __u64 own_mac, __u32 hop)
     return XDP_PASS;
 }
 
-/* Writes the link header and, for a tunnel, the outer IP header, with one move of the start. */
-INLINE int transmit(struct xdp_md *context, const struct packet *p, const struct route *route,
-                    const struct endpoint_slot *far_end, struct ip_fields outer, bool v6)
+/* What a packet of a flow travels by. */
+struct leg {
+    const struct endpoint_slot *dialled, *target;
+    struct route *route;
+    enum mode mode;
+    bool is_reply;
+};
+
+INLINE bool leg_find(struct leg *leg, const struct packet *p, const struct endpoint_slot *dialled,
+                     enum mode mode, bool is_reply)
 {
-    bool out_v6 = far_end ? endpoint_is_v6(far_end) : v6;
-    __u32 link = settings.vlans && route->vlan ? ETH_HLEN + VLAN_SIZE : ETH_HLEN;
-    int shift = (int)(p->l3 - link - (far_end ? ip_header_size(out_v6) : 0));
-    __u64 *start = frame_at(FRAME(context), 0, sizeof(*start));
+    __u32 target = flow_target(p->state);
 
-    if (!start)
-        return drop_frame(p, DROP_MALFORMED);
-    __u64 own_mac = *start;
-    if (shift && bpf_xdp_adjust_head(context, shift))
-        return drop_frame(p, DROP_NO_HEADROOM);
-    struct frame frame = FRAME(context);
+    *leg = (struct leg){.dialled = dialled, .mode = mode, .is_reply = is_reply};
+    if (!flow_die(p->state) || !(leg->target = endpoint_at(target)))
+        return false;
+    leg->route = is_reply ? route_to_client(p) : route_to_target(target);
+    return leg->route;
+}
+
+INLINE __u32 leg_owner(const struct leg *leg, const struct packet *p)
+{
+    return leg->is_reply ? p->key >> FLOW_KEY_ENDPOINT_SHIFT : flow_target(p->state);
+}
+
+INLINE __u32 leg_overhead(const struct leg *leg)
+{
+    return leg->mode == MODE_TUNNEL ? ip_header_size(endpoint_is_v6(leg->target)) : 0;
+}
+
+INLINE bool leg_is_routed(const struct xdp_md *context, const struct leg *leg,
+                          const struct packet *p, bool v6)
+{
+    const struct route *route = leg->route;
+
+    /* A target's id is not reused for far longer than a route lives. */
+    return route_is_fresh(route, leg_owner(leg, p), p->length + leg_overhead(leg), p->now) &&
+           (!leg->is_reply || ip_equal(&route->address, &p->destination, v6)) &&
+           (likely(!route->returns) || route->ifindex == context->ingress_ifindex);
+}
+
+INLINE bool exceeds_tunnel(const struct leg *leg, const struct packet *p)
+{
+    return leg->mode == MODE_TUNNEL && unlikely(leg->target->path_mtu) &&
+           p->length + leg_overhead(leg) > leg->target->path_mtu &&
+           p->now - leg->target->path_mtu_learned < seconds(PATH_MTU_SECONDS);
+}
+
+INLINE bool is_out_of_hops(const struct leg *leg, void *header, bool v6)
+{
+    return leg->mode == MODE_NAT && unlikely(*hops_left(header, v6) <= 1);
+}
+
+/* Writes the link header, and before it the `outer` IP header if any, with one move of the start.
+ */
+INLINE int transmit(struct xdp_md *context, struct frame frame, const struct packet *p,
+                    const struct route *route, const struct ip_fields *outer, bool v6, bool tagged)
+{
+    __u32 link = tagged ? ETH_HLEN + VLAN_SIZE : ETH_HLEN;
+    int shift = (int)(p->l3 - link - (outer ? ip_header_size(v6) : 0));
     struct ethhdr *ethernet = frame_at(frame, 0, ETH_HLEN + VLAN_SIZE);
-    if (!ethernet)
-        return drop_frame(p, DROP_MALFORMED);
-    if (far_end) {
-        /* An inner packet follows, so even an IPv4 header has this much behind its start. */
-        void *header = frame_at(frame, link, sizeof(struct ipv6hdr));
 
-        if (!header)
-            return drop_frame(p, DROP_MALFORMED);
-        write_ip(header, outer, out_v6);
+    if (!ethernet)
+        return drop_frame(NULL, DROP_MALFORMED);
+    __u64 own_mac = *(__u64 *)ethernet;
+    if (shift) {
+        if (bpf_xdp_adjust_head(context, shift))
+            return drop_frame(NULL, DROP_NO_HEADROOM);
+        ethernet = frame_at(FRAME(context), 0, link + (outer ? ip_header_size(v6) : VLAN_SIZE));
+        if (!ethernet)
+            return drop_frame(NULL, DROP_MALFORMED);
+        if (outer)
+            write_ip((void *)ethernet + link, *outer, v6);
+        *(__be16 *)((void *)ethernet + offsetof(struct ethhdr, h_proto)) = ether_type(v6);
     }
-    ethernet->h_proto = ether_type(out_v6);
     if (unlikely(!route->ifindex))
         return hand_to_kernel(ethernet, own_mac,
                               flow_mode(p->state) == MODE_DIRECT ? flow_target(p->state) : 0);
     *(__u64 *)ethernet = route->macs_head;
     *(__u32 *)((void *)ethernet + sizeof(route->macs_head)) = route->macs_tail;
-    if (link > ETH_HLEN) {
+    if (tagged) {
         __be16 *tag = (__be16 *)(ethernet + 1);
 
         ethernet->h_proto = bpf_htons(ETH_P_8021Q);
         tag[0] = bpf_htons(route->vlan);
-        tag[1] = ether_type(out_v6);
+        tag[1] = ether_type(v6);
     }
     if (route->ifindex == context->ingress_ifindex)
         return XDP_TX;
     if (bpf_redirect(route->ifindex, 0) != XDP_REDIRECT)
-        return drop_frame(p, DROP_REDIRECT);
+        return drop_frame(NULL, DROP_REDIRECT);
     return XDP_REDIRECT;
+}
+
+/* For a packet that nothing stands in the way of. `header` is its IP header. */
+INLINE int leg_send(struct xdp_md *context, struct frame frame, const struct leg *leg,
+                    const struct packet *p, void *header, bool v6, bool tagged)
+{
+    count_packet(p, leg->is_reply);
+    if (leg->mode == MODE_TUNNEL) {
+        struct ip_fields outer = {
+            .source = &leg->target->source,
+            .destination = &leg->target->address,
+            .payload = p->length,
+            .protocol = tunnel_protocol(v6),
+            .traffic_class = traffic_class_of(header, v6),
+        };
+
+        if (!endpoint_is_v6(leg->target))
+            return transmit(context, frame, p, leg->route, &outer, false, tagged);
+        outer.label = hash_mix(p->key, settings.seed) >> 44;
+        return transmit(context, frame, p, leg->route, &outer, true, tagged);
+    }
+    if (leg->mode == MODE_NAT) {
+        struct translation to = leg->is_reply
+                                    ? translation_between(leg->target, leg->dialled, true)
+                                    : translation_between(leg->dialled, leg->target, false);
+
+        to.hops = 1;
+        translate_ip(header, to, v6);
+        translate_transport(frame, p, to);
+    }
+    return transmit(context, frame, p, leg->route, NULL, v6, tagged);
 }
 
 /* `mtu` is the room for the packet as it came. */
@@ -112,120 +192,52 @@ GLOBAL int refuse_too_big(struct xdp_md *context, const struct packet *p, __u32 
     return answer_with_icmp(context, p, COMPLAIN_TOO_BIG, mtu);
 }
 
-enum {
-    ROUTED = -1
-};
-
-/* Gives ROUTED once `route` is good for the packet, or else the packet's verdict. */
-INLINE int find_route(struct xdp_md *context, const struct packet *p, struct route *route,
-                      const struct ip *address, __u32 owner, __u32 overhead, bool v6)
-{
-    if (likely(route_is_fresh(route, owner, p->length + overhead, p->now) &&
-               ip_equal(&route->address, address, v6) &&
-               (!route->returns || route->ifindex == context->ingress_ifindex)))
-        return ROUTED;
-    route->address = *address;
-    route->length = p->length + overhead;
-    int result = route_learn(context, p, route, owner);
-    if (result == ROUTE_FOUND)
-        return ROUTED;
-    if (result == ROUTE_TOO_BIG)
-        return (__u8)refuse_too_big(context, p, route->length - overhead);
-    return drop_frame(p, DROP_NO_ROUTE);
-}
-
-INLINE int forward_nat(struct xdp_md *context, const struct packet *p, const struct route *route,
-                       struct translation to, bool v6)
+INLINE int forward_routed(struct xdp_md *context, const struct leg *leg, const struct packet *p,
+                          bool v6)
 {
     struct frame frame = FRAME(context);
     void *header = frame_at(frame, p->l3, ip_header_size(v6));
 
     if (!header)
         return drop_frame(p, DROP_MALFORMED);
-    if (unlikely(*hops_left(header, v6) <= 1)) {
+    if (is_out_of_hops(leg, header, v6)) {
         count_drop(p, DROP_TTL);
         return answer_with_icmp(context, p, COMPLAIN_NO_HOPS, 0);
     }
-    to.hops = 1;
-    translate_ip(header, to, v6);
-    translate_transport(frame, p, to);
-    return transmit(context, p, route, NULL, (struct ip_fields){}, v6);
+    if (settings.vlans && leg->route->vlan)
+        return leg_send(context, frame, leg, p, header, v6, true);
+    return leg_send(context, frame, leg, p, header, v6, false);
 }
 
-INLINE int forward_wrapped(struct xdp_md *context, const struct packet *p,
-                           const struct route *route, const struct endpoint_slot *far_end, bool v6)
+INLINE int forward_one_way(struct xdp_md *context, const struct packet *p, bool is_reply)
 {
-    void *header = frame_at(FRAME(context), p->l3, ip_header_size(v6));
-    __u32 room = far_end->path_mtu - ip_header_size(endpoint_is_v6(far_end));
+    const struct endpoint_slot *dialled = dialled_endpoint(p);
+    struct leg leg;
 
-    if (!header)
-        return drop_frame(p, DROP_MALFORMED);
-    if (unlikely(far_end->path_mtu && p->length > room &&
-                 p->now - far_end->path_mtu_learned < seconds(PATH_MTU_SECONDS)))
-        return refuse_too_big(context, p, room);
-    struct ip_fields outer = {
-        .source = &far_end->source,
-        .destination = &far_end->address,
-        .payload = p->length,
-        .label = hash_mix(p->key, settings.seed) >> 44,
-        .protocol = tunnel_protocol(v6),
-        .traffic_class = traffic_class_of(header, v6),
-    };
-    return transmit(context, p, route, far_end, outer, v6);
-}
-
-INLINE int forward_request(struct xdp_md *context, const struct packet *p,
-                           const struct endpoint_slot *dialled, bool v6)
-{
-    __u32 id = flow_target(p->state);
-    __u32 mode = flow_mode(p->state);
-    struct endpoint_slot *target = endpoint_at(id);
-    struct route *route = route_to_target(id);
-
-    if (!target || !route || !flow_die(p->state))
+    if (!dialled ||
+        !leg_find(&leg, p, dialled, is_reply ? MODE_NAT : flow_mode(p->state), is_reply))
         return XDP_PASS;
-    count_packet(p, false);
-    if (mode == MODE_LOCAL)
-        return steer(p, target);
-    __u32 overhead = mode == MODE_TUNNEL ? ip_header_size(endpoint_is_v6(target)) : 0;
-    int verdict = find_route(context, p, route, &target->address, id, overhead, false);
-    if (verdict != ROUTED)
-        return verdict;
-    if (mode == MODE_NAT)
-        return forward_nat(context, p, route, translation_between(dialled, target, false), v6);
-    if (mode == MODE_TUNNEL)
-        return forward_wrapped(context, p, route, target, v6);
-    return transmit(context, p, route, NULL, (struct ip_fields){}, v6);
+    if (leg.mode == MODE_LOCAL)
+        return steer(p, leg.target);
+    if (exceeds_tunnel(&leg, p))
+        return refuse_too_big(context, p, leg.target->path_mtu - leg_overhead(&leg));
+    if (!leg_is_routed(context, &leg, p, true)) {
+        leg.route->address = is_reply ? p->destination : leg.target->address;
+        leg.route->length = p->length + leg_overhead(&leg);
+        int result = route_learn(context, p, leg.route, leg_owner(&leg, p));
+        if (result == ROUTE_TOO_BIG)
+            return refuse_too_big(context, p, leg.route->length - leg_overhead(&leg));
+        if (result != ROUTE_FOUND)
+            return drop_frame(p, DROP_NO_ROUTE);
+    }
+    return p->v6 ? forward_routed(context, &leg, p, true) : forward_routed(context, &leg, p, false);
 }
 
-INLINE int forward_reply(struct xdp_md *context, const struct packet *p, bool v6)
-{
-    struct endpoint_slot *target = endpoint_at(flow_target(p->state));
-    struct endpoint_slot *dialled = dialled_endpoint(p);
-    struct route *route = route_to_client(p);
-
-    if (!target || !dialled || !route || !flow_die(p->state))
-        return XDP_PASS;
-    count_packet(p, true);
-    int verdict =
-        find_route(context, p, route, &p->destination, p->key >> FLOW_KEY_ENDPOINT_SHIFT, 0, v6);
-    if (verdict != ROUTED)
-        return verdict;
-    return forward_nat(context, p, route, translation_between(target, dialled, true), v6);
-}
-
-/* For the rare paths. */
 GLOBAL int forward(struct xdp_md *context, const struct packet *p)
 {
-    struct endpoint_slot *dialled = p ? dialled_endpoint(p) : NULL;
-
-    if (!p || !dialled)
+    if (!p)
         return XDP_PASS;
-    if (p->v6)
-        return p->from_server ? forward_reply(context, p, true)
-                              : forward_request(context, p, dialled, true);
-    return p->from_server ? forward_reply(context, p, false)
-                          : forward_request(context, p, dialled, false);
+    return p->from_server ? forward_one_way(context, p, true) : forward_one_way(context, p, false);
 }
 
 /* The tc half of hand_to_kernel. */

@@ -9,7 +9,7 @@ GLOBAL int find_listener(struct packet *p)
 {
     if (!p)
         return 0;
-    p->entry = find_destination(p, p->v6);
+    p->entry = find_destination(p, p->v6).entry;
     if (!(p->entry & INDEX_IS_FRONTEND))
         return 0;
     p->key = flow_key(&p->source, p->source_port, p->entry, p->v6);
@@ -171,7 +171,7 @@ INLINE void watch_reply(struct __sk_buff *skb, struct packet *p, bool v6)
     if (!flow || !dialled || flow_mode(p->state) != MODE_LOCAL)
         return;
     count_packet(p, true);
-    if (track_plain_reply(p, flow, dialled))
+    if (is_mid_stream(p) && track_plain_reply(p, flow, dialled))
         return;
     if ((p->state & FLOW_DIALECT) == FLOW_HTTP2 && p->payload >= sizeof(p->head))
         bpf_skb_load_bytes(skb, skb->len - p->payload, &p->head, sizeof(p->head));

@@ -23,6 +23,13 @@ INLINE struct endpoint_slot *dialled_endpoint(const struct packet *p)
     return endpoint_at(p->key >> FLOW_KEY_ENDPOINT_SHIFT);
 }
 
+INLINE bool target_is_down(__u64 state)
+{
+    struct endpoint_slot *target = endpoint_at(flow_target(state));
+
+    return flow_die(state) && target && target->down;
+}
+
 INLINE __be16 endpoint_port(const struct endpoint_slot *endpoint)
 {
     return (__be16)endpoint->tag;
@@ -33,33 +40,39 @@ INLINE bool endpoint_is_v6(const struct endpoint_slot *endpoint)
     return endpoint_tag_is_v6(endpoint->tag);
 }
 
-INLINE bool entry_matches(__u32 entry, const struct ip *address, __u32 tag, bool v6)
+struct found {
+    __u32 entry; /* of the index; 0 if there is none */
+    const struct endpoint_slot *endpoint;
+};
+
+INLINE struct found index_probe(__u32 entry, const struct ip *address, __u32 tag, bool v6)
 {
-    if (!entry)
-        return false;
-    struct endpoint_slot *endpoint = endpoint_at(entry);
-    return endpoint && endpoint->tag == tag && ip_equal(&endpoint->address, address, v6);
+    const struct endpoint_slot *endpoint = entry ? endpoint_at(entry) : NULL;
+
+    if (likely(endpoint && endpoint->tag == tag && ip_equal(&endpoint->address, address, v6)))
+        return (struct found){entry, endpoint};
+    return (struct found){};
 }
 
-/* Gives the endpoint's entry in the index, or 0. */
-INLINE __u32 index_find(const struct plan *plan, const struct ip *address, __u32 tag, bool v6)
+INLINE struct found index_find(const struct plan *plan, const struct ip *address, __u32 tag,
+                               bool v6)
 {
     __u64 hash = hash_endpoint(address, tag, v6, plan->index_seed);
-    __u32 entry = plan->index[index_slot(hash, 0, plan->index_mask)];
+    struct found found =
+        index_probe(plan->index[index_slot(hash, 0, plan->index_mask)], address, tag, v6);
 
-    if (entry_matches(entry, address, tag, v6))
-        return entry;
-    entry = plan->index[index_slot(hash, 1, plan->index_mask)];
-    return entry_matches(entry, address, tag, v6) ? entry : 0;
+    if (likely(found.entry))
+        return found;
+    return index_probe(plan->index[index_slot(hash, 1, plan->index_mask)], address, tag, v6);
 }
 
-INLINE __u32 find_destination(const struct packet *p, bool v6)
+INLINE struct found find_destination(const struct packet *p, bool v6)
 {
     return index_find(plan_of(p), &p->destination,
                       endpoint_tag(p->destination_port, p->protocol, v6), v6);
 }
 
-INLINE __u32 find_source(const struct packet *p, bool v6)
+INLINE struct found find_source(const struct packet *p, bool v6)
 {
     return index_find(plan_of(p), &p->source, endpoint_tag(p->source_port, p->protocol, v6), v6);
 }
@@ -67,7 +80,7 @@ INLINE __u32 find_source(const struct packet *p, bool v6)
 /* For the rare paths, where one copy of the code matters more than a call. */
 GLOBAL int find_endpoint(const struct packet *p, const struct ip *address, __u32 tag)
 {
-    return p && address ? (int)index_find(plan_of(p), address, tag, p->v6) : 0;
+    return p && address ? (int)index_find(plan_of(p), address, tag, p->v6).entry : 0;
 }
 
 GLOBAL int filter_admits(const struct packet *p, __u32 kind, __u32 owner)

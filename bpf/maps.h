@@ -47,6 +47,7 @@ SHARED_ARRAY(cpu_sets, struct cpu_set, CPU_SET_SLOTS);
 SHARED_ARRAY(sweep_status, struct sweep_status, 1);
 SHARED_ARRAY(hash_tables, struct hash_table, 1);
 SHARED_ARRAY(neighbours, struct neighbour, NEIGHBOUR_SLOTS);
+MAP(ways, BPF_MAP_TYPE_PROG_ARRAY, __u32, __u32, WAY_COUNT, 0);
 MAP(filters, BPF_MAP_TYPE_LPM_TRIE, struct filter_key, __u8, 1 << 20, BPF_F_NO_PREALLOC);
 MAP(probes, BPF_MAP_TYPE_LRU_HASH, struct probe_key, struct probe, 65536, 0);
 MAP(listeners, BPF_MAP_TYPE_SOCKMAP, __u32, __u64, ENDPOINT_SLOTS, 0);
@@ -63,6 +64,7 @@ struct cpu_state {
     __u32 flood_window, flood_seen;
     __s32 strangers;
     __u32 flooded;
+    __u32 tracked; /* of the packet that is on its way from one program to the next */
     __u32 score_count;
     struct trace_score scores[CHOICE_SAMPLES];
     __u8 scratch[256];
@@ -77,7 +79,8 @@ INLINE void *array_at(void *map, __u32 index)
 
 INLINE __u64 masked(__u64 index, __u64 slots)
 {
-    OPAQUE(index);
+    if (!__builtin_constant_p(index))
+        OPAQUE(index);
     return index & (slots - 1);
 }
 

@@ -68,10 +68,15 @@ struct frame {
 
 INLINE void *frame_at(struct frame frame, __u64 offset, __u32 size)
 {
-    void *start =
-        frame.data + (__builtin_constant_p(offset) ? offset : masked(offset, HEADER_SPACE));
+    void *start = frame.data + masked(offset, HEADER_SPACE);
 
-    return start + size <= frame.end ? start : NULL;
+    if (unlikely(start + size > frame.end)) {
+        /* Stays a branch: the verifier can't follow a check that the compiler has split in two. */
+        __asm__ volatile("");
+        return NULL;
+    }
+    __builtin_assume(start != NULL);
+    return start;
 }
 
 INLINE __u32 ip_header_size(bool v6)
@@ -126,16 +131,33 @@ INLINE __u32 parse_ethernet(struct frame frame, struct packet *p)
     return type == ether_type(true) ? l3 : 0;
 }
 
+INLINE __u8 protocol_after(const void *header, bool v6)
+{
+    return v6 ? ((const struct ipv6hdr *)header)->nexthdr
+              : ((const struct iphdr *)header)->protocol;
+}
+
+/* The fixed part of the header, as if nothing followed it but the transport's. */
+INLINE void parse_plain_ip(const void *header, struct packet *p, __u32 l3, bool v6)
+{
+    const struct iphdr *v4 = header;
+    const struct ipv6hdr *ip = header;
+
+    p->source = v6 ? *(const struct ip *)&ip->saddr : (struct ip){{v4->saddr}};
+    p->destination = v6 ? *(const struct ip *)&ip->daddr : (struct ip){{v4->daddr}};
+    p->protocol = protocol_after(header, v6);
+    p->length = v6 ? bpf_ntohs(ip->payload_len) + sizeof(*ip) : bpf_ntohs(v4->tot_len);
+    p->l3 = l3;
+    p->l4 = l3 + ip_header_size(v6);
+}
+
 INLINE bool parse_ipv4(struct frame frame, struct packet *p, __u32 l3)
 {
     struct iphdr *ip = frame_at(frame, l3, sizeof(*ip));
 
     if (!ip || ip->ihl < 5)
         return false;
-    p->source.word[0] = ip->saddr;
-    p->destination.word[0] = ip->daddr;
-    p->protocol = ip->protocol;
-    p->length = bpf_ntohs(ip->tot_len);
+    parse_plain_ip(ip, p, l3, false);
     p->l4 = l3 + ip->ihl * 4;
     if (unlikely(ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_FRAGMENT_OFFSET))) {
         p->shape = ip->frag_off & bpf_htons(IP_FRAGMENT_OFFSET) ? SHAPE_LATER_FRAGMENT
@@ -180,11 +202,7 @@ INLINE bool parse_ipv6(struct frame frame, struct packet *p, __u32 l3)
 
     if (!ip)
         return false;
-    p->source = *(struct ip *)&ip->saddr;
-    p->destination = *(struct ip *)&ip->daddr;
-    p->protocol = ip->nexthdr;
-    p->length = bpf_ntohs(ip->payload_len) + sizeof(*ip);
-    p->l4 = l3 + sizeof(*ip);
+    parse_plain_ip(ip, p, l3, true);
     if (likely(p->protocol == IPPROTO_TCP || !is_extension(p->protocol)))
         return true;
     for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
@@ -199,7 +217,6 @@ INLINE bool parse_ipv6(struct frame frame, struct packet *p, __u32 l3)
 
 INLINE bool parse_ip(struct frame frame, struct packet *p, __u32 l3, bool v6)
 {
-    p->l3 = l3;
     return v6 ? parse_ipv6(frame, p, l3) : parse_ipv4(frame, p, l3);
 }
 

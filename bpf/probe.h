@@ -65,10 +65,10 @@ GLOBAL int send_probe(struct __sk_buff *skb, const struct packet *p)
 GLOBAL int receive_probe(struct xdp_md *context, const struct packet *p)
 {
     if (!p)
-        return XDP_PASS;
+        return 0;
     struct probe *probe =
         probe_find(p->destination_port, p->source_port, p->protocol, &p->destination);
     if (probe && probe->mode != MODE_LOCAL && probe->listen == (__u16)p->entry)
         translate(context, p, &probe->peer, p->source_port, true);
-    return XDP_PASS;
+    return 0;
 }

@@ -259,3 +259,16 @@ GLOBAL int flow_insert(struct packet *p)
     flow_change(flow, 0, p->state, epoch);
     return slot;
 }
+
+INLINE void as_request(struct packet *p, __u32 entry, bool v6)
+{
+    p->entry = entry;
+    p->key = flow_key(&p->source, p->source_port, entry, v6);
+}
+
+INLINE void as_reply(struct packet *p, __u32 entry, bool v6)
+{
+    p->entry = entry;
+    p->from_server = true;
+    p->key = client_key(&p->destination, p->destination_port, v6);
+}

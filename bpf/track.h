@@ -89,10 +89,8 @@ INLINE void server_segment(struct step *step, const struct packet *p)
     step->server_seq = p->seq + p->payload + !!(p->flags & (TCP_SYN | TCP_FIN));
 }
 
-GLOBAL int step_server(struct step *step, const struct packet *p)
+INLINE void step_server(struct step *step, const struct packet *p)
 {
-    if (!step || !p)
-        return 0;
     if (p->protocol == IPPROTO_UDP)
         server_spoke(step, p->payload, 0, p->now);
     else if (p->flags & TCP_RST)
@@ -100,7 +98,6 @@ GLOBAL int step_server(struct step *step, const struct packet *p)
     else
         server_segment(step, p);
     step->state |= FLOW_SEEN_REPLY;
-    return 0;
 }
 
 /* With no replies to go by, an advance of the client's ACK number stands for one. */
@@ -175,10 +172,8 @@ INLINE void client_datagram(struct step *step, bool first, __u32 full_epoch)
         begin_request(step, full_epoch);
 }
 
-GLOBAL int step_client(struct step *step, const struct packet *p, __u32 full_epoch, int first)
+INLINE void step_client(struct step *step, const struct packet *p, __u32 full_epoch, bool first)
 {
-    if (!step || !p)
-        return 0;
     if (p->protocol == IPPROTO_UDP)
         client_datagram(step, first, full_epoch);
     else if (p->flags & TCP_RST)
@@ -187,7 +182,6 @@ GLOBAL int step_client(struct step *step, const struct packet *p, __u32 full_epo
         client_spoke(step, p, full_epoch); /* TCP Fast Open */
     else if ((p->flags & (TCP_SYN | TCP_ACK)) == TCP_ACK && phase_of(step) != FLOW_CLOSED)
         client_segment(step, p, full_epoch);
-    return 0;
 }
 
 /* The position of the highest bit, from 1, by halving. */
@@ -231,23 +225,20 @@ INLINE void count_step(struct flow *flow, const struct step *step, __u32 now)
         row->die.resets++;
 }
 
-GLOBAL int track_once(struct packet *p, struct flow *flow, int first)
+/* False if the flow's state is no longer `old`. */
+INLINE bool take_step(const struct packet *p, struct flow *flow,
+                      const struct endpoint_slot *dialled, __u64 old, bool first)
 {
-    struct endpoint_slot *dialled = p ? dialled_endpoint(p) : NULL;
-
-    if (!p || !flow || !dialled)
-        return AGAIN;
-    __u64 old = READ_ONCE(flow->state);
     struct step step = {old, flow->client_seq, flow->server_seq};
 
-    if (!old || old & FLOW_MOVING || READ_ONCE(flow->key) != p->key)
-        return AGAIN;
+    if (old & FLOW_MOVING)
+        return false;
     if (p->from_server)
         step_server(&step, p);
     else
         step_client(&step, p, p->now / dialled->epoch, first);
     if (step.state != old && !flow_change(flow, old, step.state, step.epoch))
-        return AGAIN;
+        return false;
     /* Where replies are seen only they move the numbers, so two CPUs never undo each other. */
     if (p->from_server || misses_replies(old)) {
         flow->client_seq = step.client_seq;
@@ -256,9 +247,22 @@ GLOBAL int track_once(struct packet *p, struct flow *flow, int first)
     if (step.did)
         count_step(flow, &step, p->now);
     if ((old & FLOW_PHASE) == FLOW_OPENING && phase_of(&step) == FLOW_OPEN)
-        note_real_client(old);
+        forget_stranger(old);
     flow_keep(flow, p->now, flow_timeout(step.state, p->protocol == IPPROTO_UDP, dialled->idle));
-    return GO_ON;
+    return true;
+}
+
+GLOBAL int track_once(const struct packet *p, struct flow *flow, int first)
+{
+    struct endpoint_slot *dialled = p ? dialled_endpoint(p) : NULL;
+
+    if (!p || !flow || !dialled)
+        return AGAIN;
+    __u64 old = READ_ONCE(flow->state);
+
+    if (!old || READ_ONCE(flow->key) != p->key)
+        return AGAIN;
+    return take_step(p, flow, dialled, old, first) ? GO_ON : AGAIN;
 }
 
 /* A packet that can't be accounted for is dropped, unless the kernel can deliver it anyway. */
@@ -280,12 +284,10 @@ INLINE bool is_mid_stream(const struct packet *p)
     return p->flags == TCP_ACK && (p->state & (FLOW_PHASE | unusual)) == FLOW_OPEN;
 }
 
-/* These two deal with the packets that change no state, which are most, without a call. */
+/* These two deal with the mid-stream packets that change no state, which are most. */
 INLINE bool track_plain_request(const struct packet *p, struct flow *flow,
                                 const struct endpoint_slot *dialled)
 {
-    if (!is_mid_stream(p))
-        return false;
     bool blind = misses_replies(p->state);
     bool asks = p->protocol == IPPROTO_TCP ? p->payload >= LEAST_REQUEST : !blind;
 
@@ -309,7 +311,7 @@ INLINE bool track_plain_request(const struct packet *p, struct flow *flow,
 INLINE bool track_plain_reply(const struct packet *p, struct flow *flow,
                               const struct endpoint_slot *dialled)
 {
-    if (!is_mid_stream(p) || !(p->state & FLOW_SEEN_REPLY) ||
+    if (!(p->state & FLOW_SEEN_REPLY) ||
         (p->state & FLOW_PENDING && (p->payload || p->protocol == IPPROTO_UDP)))
         return false;
     flow->client_seq = p->ack;

@@ -30,6 +30,20 @@ INLINE bool is_from_front_box(struct xdp_md *context, const struct packet *outer
            (!settings.vlans || routed_ingress(outer, context->ingress_ifindex));
 }
 
+/* Spares plain TCP and UDP the call. */
+INLINE bool may_be_wrapped(struct xdp_md *context)
+{
+    struct ethhdr *ethernet = frame_at(FRAME(context), 0, ETH_HLEN + sizeof(struct ipv6hdr));
+
+    if (!ethernet)
+        return false;
+    bool v6 = ethernet->h_proto == ether_type(true);
+    __u8 protocol =
+        v6 || ethernet->h_proto == ether_type(false) ? protocol_after(ethernet + 1, v6) : 0;
+
+    return protocol != IPPROTO_TCP && protocol != IPPROTO_UDP;
+}
+
 /* Takes the outer header off a packet that a front box wrapped, and leaves any other alone. */
 GLOBAL int unwrap(struct xdp_md *context)
 {
@@ -38,19 +52,19 @@ GLOBAL int unwrap(struct xdp_md *context)
 
     if (!l3 || !parse_ip(FRAME(context), &outer, l3, outer.v6) || outer.shape != SHAPE_WHOLE ||
         (outer.protocol != IPPROTO_IPIP && outer.protocol != IPPROTO_IPV6))
-        return 0;
+        return false;
     struct packet inner = {.plan = outer.plan, .v6 = outer.protocol == IPPROTO_IPV6};
     __u8 link[ETH_HLEN + VLAN_SIZE];
 
     if (!parse_inner(context, &inner, outer.l4) || !is_from_front_box(context, &outer, &inner) ||
         bpf_xdp_load_bytes(context, 0, link, sizeof(link)))
-        return 0;
+        return false;
     carry_congestion(FRAME(context), &outer, &inner);
     if (bpf_xdp_adjust_head(context, (int)(outer.l4 - l3)))
-        return 0;
+        return false;
     __be16 type = ether_type(inner.v6);
     bpf_xdp_store_bytes(context, 0, link, l3 > ETH_HLEN ? sizeof(link) : ETH_HLEN);
     bpf_xdp_store_bytes(context, l3 - sizeof(type), &type, sizeof(type));
     count_event(EVENT_UNWRAPPED);
-    return 0;
+    return true;
 }

@@ -28,15 +28,16 @@
       "the die's socket was gone; given to another, or left to the kernel")                \
     X(FALLBACK_OTHER_LISTENER, "other_listener", "left to a listener on a more specific address")
 
-#define DIELB_EVENTS(X)                                                                      \
-    X(EVENT_SLOW_PATH, "slow_path", "packets sent through the kernel's neighbour layer")     \
-    X(EVENT_STEERED, "steered", "packets queued for a CPU of their die")                     \
-    X(EVENT_STEER_ARRIVED, "steer_arrived", "steered packets that reached that CPU")         \
-    X(EVENT_ICMP, "icmp_forwarded", "ICMP errors passed on to a flow's sender")              \
-    X(EVENT_UNWRAPPED, "unwrapped", "tunnelled packets unwrapped")                           \
-    X(EVENT_STRAY_FRAGMENT, "stray_fragment", "fragments that came before their first part") \
-    X(EVENT_EVICTED, "evicted", "unconfirmed flows that gave way to new ones")               \
-    X(EVENT_EXPIRED, "expired", "open flows that reached their timeout")                     \
+#define DIELB_EVENTS(X)                                                                  \
+    X(EVENT_SLOW_PATH, "slow_path", "packets sent through the kernel's neighbour layer") \
+    X(EVENT_STEERED, "steered", "packets queued for a CPU of their die")                 \
+    X(EVENT_STEER_ARRIVED, "steer_arrived", "steered packets that reached that CPU")     \
+    X(EVENT_ICMP, "icmp_forwarded", "ICMP errors passed on to a flow's sender")          \
+    X(EVENT_UNWRAPPED, "unwrapped", "tunnelled packets unwrapped")                       \
+    X(EVENT_STRAY_FRAGMENT, "stray_fragment",                                            \
+      "fragments left to the kernel: no service's first part came before them")          \
+    X(EVENT_EVICTED, "evicted", "unconfirmed flows that gave way to new ones")           \
+    X(EVENT_EXPIRED, "expired", "open flows that reached their timeout")                 \
     X(EVENT_TRACE_LOST, "trace_lost", "trace records that found the buffer full")
 
 enum drop {

@@ -31,6 +31,13 @@ enum {
     PROTOCOL_UNWRAP = 254,
 };
 
+/* The XDP programs that call each other. */
+enum way_through {
+    WAY_SHORT,
+    WAY_LONG,
+    WAY_COUNT
+};
+
 /* An entry of the index: an endpoint's id, its roles, and the frontend that it is or serves. */
 #define INDEX_FRONTEND_SHIFT 16
 #define INDEX_IS_FRONTEND (1U << 30)

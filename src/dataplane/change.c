@@ -24,6 +24,7 @@ enum {
     SWEEP_PASS_US = 3000000,
     SWEEP_LONGEST_PAUSE_US = 50000,
     LEAST_FLOOD_RATE = 4096,
+    MOST_UNFINISHED_SWAPS = 1024,
 };
 
 static uint32_t min(uint64_t a, uint64_t b)
@@ -263,10 +264,38 @@ static struct store_path table_name(const struct mapping *table)
     return name;
 }
 
+/* Each instance that a device may still run keeps its `ways` pinned, under a rising number. */
+#define WAYS_PIN "ways_"
+
+static uint32_t newest_ways(const struct store *store, bool remove_others)
+{
+    uint32_t numbers[MOST_UNFINISHED_SWAPS];
+    size_t count = store_list(store, WAYS_PIN, numbers, COUNT_OF(numbers));
+    uint32_t newest = 0;
+
+    for (size_t i = 0; i < count; i++)
+        newest = max(newest, numbers[i]);
+    for (size_t i = 0; remove_others && i < count; i++) {
+        if (numbers[i] != newest)
+            unlink(store_path(store, WAYS_PIN "%u", numbers[i]).text);
+    }
+    return newest;
+}
+
+static int pin_ways(const struct dataplane *dataplane, struct error *error)
+{
+    char name[32];
+
+    if (!dataplane->change.instance)
+        return 0;
+    snprintf(name, sizeof(name), WAYS_PIN "%u", newest_ways(&dataplane->store, false) + 1);
+    return store_pin(&dataplane->store, dataplane->change.instance->ways, name, error);
+}
+
 static int pin_new_maps(struct dataplane *dataplane, struct error *error)
 {
     const struct mapping *maps = dataplane->change.maps;
-    int code = 0;
+    int code = pin_ways(dataplane, error);
 
     for (int i = 0; i < SHARED_COUNT && code == 0; i++) {
         if (maps[i].fd >= 0 && !holds(dataplane->maps, maps[i].fd))
@@ -318,6 +347,7 @@ static int take_over(struct dataplane *dataplane, struct error *error)
 
     if (dataplane->instance || dataplane->adopted)
         instance_wait_for_packets();
+    newest_ways(&dataplane->store, code == 0);
     carry_counters(dataplane);
     status->move_cursor = status->move_left = status->emptied_buckets = 0;
     if (next->settings.empties_other)

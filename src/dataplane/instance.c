@@ -76,6 +76,17 @@ static int load(struct programs *programs, struct mapping shared[SHARED_COUNT], 
     return code;
 }
 
+static int join_ways(const struct programs *programs, struct error *error)
+{
+    int ways[] = {[WAY_SHORT] = bpf_program__fd(programs->progs.dielb_xdp),
+                  [WAY_LONG] = bpf_program__fd(programs->progs.dielb_long_way)};
+    int code = 0;
+
+    for (uint32_t i = 0; i < WAY_COUNT && code == 0; i++)
+        code = bpf_map_update_elem(bpf_map__fd(programs->maps.ways), &i, &ways[i], BPF_ANY);
+    return code < 0 ? error_system(error, code, "cannot join the XDP programs") : 0;
+}
+
 static void take_handles(struct instance *instance)
 {
     struct programs *programs = instance->programs;
@@ -86,6 +97,7 @@ static void take_handles(struct instance *instance)
     instance->hooks[HOOK_LOOKUP] = bpf_program__fd(programs->progs.dielb_lookup);
     instance->hooks[HOOK_STEERED] = bpf_program__fd(programs->progs.dielb_steered);
     instance->filters = bpf_map__fd(programs->maps.filters);
+    instance->ways = bpf_map__fd(programs->maps.ways);
     instance->plans = programs->bss->plans;
     instance->active_plan = &programs->bss->active_plan;
 }
@@ -109,6 +121,8 @@ int instance_load(const struct settings *settings, uint32_t hash_tables,
     bpf_map__set_max_entries(programs->maps.hash_tables, hash_tables);
 
     int code = load(programs, shared, error);
+    if (code == 0)
+        code = join_ways(programs, error);
     if (code == 0)
         code = adopt(&instance->hash_tables, programs->maps.hash_tables, error);
     if (code == 0)

@@ -39,6 +39,7 @@ struct instance {
     struct settings settings;
     int hooks[HOOK_COUNT];
     int filters;
+    int ways; /* the kernel empties this map once nobody has it open or pinned */
     struct plan *plans;
     uint32_t *active_plan;
     struct mapping hash_tables, neighbours;

@@ -1,6 +1,8 @@
 """UDP in all four modes."""
 
+import contextlib
 import signal
+import socket
 import time
 
 import pytest
@@ -134,3 +136,18 @@ def test_a_steady_sender_moves_when_its_die_fails(lab, mode):
         # The servers' kernels limit their ICMP errors, and the silence between those is no proof.
         time.sleep(2)
         assert "down -> up" not in dielb.log
+    for address in SERVICES:
+        flow = Datagrams(client, address)
+        flow.sock.connect(flow.to)
+        with pytest.raises(ConnectionRefusedError):
+            flow.ask()
+
+
+def test_a_fragment_without_its_first_part_reaches_no_die_and_is_counted(lab):
+    client, dielb, _ = deploy(lab, "nat", start_echo, check={})
+    raw = client.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_RAW)
+    header = bytes.fromhex("4500 0000 1234 00b9 4011 0000 00000000") + socket.inet_aton(SERVICES[0])
+    with contextlib.closing(raw):
+        raw.sendto(header + bytes(100), (SERVICES[0], 0))
+    wait_until(lambda: dielb.metric("dielb_events_total", event="stray_fragment") == 1, "the count")
+    assert dielb.total("packets_in_total") == 0
