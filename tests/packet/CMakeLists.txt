@@ -1,0 +1,10 @@
+# Each file is a cmocka program that feeds frames to the real programs.
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(test_packet_${name} ${source})
+  target_link_libraries(test_packet_${name} dielb_rig PkgConfig::cmocka pthread)
+  add_test(NAME packet_${name} COMMAND test_packet_${name})
+  set_tests_properties(packet_${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,235 @@
+/* What counts as a connection and as a pending request, and what can end a flow. */
+#include "support.h"
+
+static const char *const modes[] = {CONFIG("nat", TWO_DIES, ""), CONFIG("direct", TWO_DIES, "")};
+
+/* Runs a scene in nat mode, where replies are seen, and in direct mode, where they are inferred. */
+static void play(void **state, void (*scene)(struct peers *peers))
+{
+    struct rig *rig = start(state, modes[0]);
+
+    for (size_t mode = 0; mode < COUNT_OF(modes); mode++) {
+        rig_reload(rig, modes[mode]);
+        EACH_FAMILY(family) {
+            struct peers peers = peers_of(rig, *family, mode);
+
+            scene(&peers);
+            assert_counts(rig, 0, 0);
+        }
+    }
+}
+
+/* The client's ACK is what shows a reply in direct mode. */
+static void answer(struct peers *peers, size_t size, const char *text)
+{
+    server_says(peers, ACK | PSH, size, text);
+    client_sends(peers, ACK, 0);
+}
+
+static void keep_alive_scene(struct peers *peers)
+{
+    uint64_t requests = TOTAL(peers->rig, requests_total);
+
+    connect_and_ask(peers);
+    for (int i = 0; i < 3; i++) {
+        assert_counts(peers->rig, 1, 0);
+        client_sends(peers, ACK, 1400);
+        client_sends(peers, ACK | PSH, 50);
+        server_sends(peers, ACK, 0);
+        assert_counts(peers->rig, 1, 1);
+        answer(peers, 20, NULL);
+    }
+    assert_int_equal(TOTAL(peers->rig, requests_total), requests + 4);
+    /* A retransmission, and a keep-alive probe. */
+    peers->client_seq -= 50;
+    client_sends(peers, ACK | PSH, 50);
+    peers->client_seq--;
+    client_sends(peers, ACK, 1);
+    assert_counts(peers->rig, 1, 0);
+    server_sends(peers, ACK | FIN, 0);
+    client_sends(peers, ACK | FIN, 0);
+    server_sends(peers, ACK, 0);
+}
+
+static void an_idle_connection_is_not_pending(void **state)
+{
+    play(state, keep_alive_scene);
+}
+
+static void half_close_scene(struct peers *peers)
+{
+    unsigned die = shake_hands(peers);
+
+    client_sends(peers, ACK | PSH, 100);
+    client_sends(peers, ACK | FIN, 0);
+    assert_counts(peers->rig, 1, 1);
+    server_sends(peers, ACK | FIN, 1000);
+    assert_int_equal(client_sends(peers, ACK, 0), die);
+}
+
+static void a_half_closed_request_stays_pending(void **state)
+{
+    play(state, half_close_scene);
+}
+
+static void tls_scene(struct peers *peers)
+{
+    shake_hands(peers);
+    client_says(peers, ACK, 300, "\x16\x03\x01");
+    answer(peers, 1400, NULL);
+    client_sends(peers, ACK, 80);
+    answer(peers, 250, NULL); /* a ticket */
+    client_sends(peers, ACK, 100);
+    assert_counts(peers->rig, 1, 1);
+    answer(peers, 1200, NULL);
+    client_sends(peers, ACK, 31); /* HTTP/2's acknowledgement of settings */
+    assert_counts(peers->rig, 1, 0);
+    client_sends(peers, RST, 0);
+}
+
+static void tickets_and_acknowledgements_in_tls_are_no_requests(void **state)
+{
+    play(state, tls_scene);
+}
+
+static void forgery_scene(struct peers *peers)
+{
+    static const uint8_t kinds[] = {RST, RST | ACK, FIN | ACK, SYN, ACK};
+    unsigned die = connect_and_ask(peers);
+
+    for (uint32_t i = 1; i < 200; i++) {
+        struct peers forger = *peers;
+
+        forger.client_seq += i * 0x1470001;
+        forger.server_seq += i * 0x2d31003;
+        assert_int_equal(client_sends(&forger, kinds[i % COUNT_OF(kinds)], 0), die);
+    }
+    assert_counts(peers->rig, 1, 0);
+    client_sends(peers, ACK, 100);
+    assert_counts(peers->rig, 1, 1);
+    client_sends(peers, RST | ACK, 0);
+}
+
+static void forged_segments_neither_end_nor_move_a_flow(void **state)
+{
+    play(state, forgery_scene);
+}
+
+static void a_reset_that_the_server_challenges_is_undone(void **state)
+{
+    struct peers peers = peers_of(start(state, modes[0]), AF_INET, 1);
+
+    connect_and_ask(&peers);
+    struct peers forger = peers;
+    forger.client_seq += 5000;
+    client_sends(&forger, RST, 0);
+    server_sends(&peers, ACK, 0);
+    assert_counts(peers.rig, 1, 0);
+    assert_int_equal(TOTAL(peers.rig, connections_total), 1);
+
+    forger.server_seq += 1U << 30;
+    server_sends(&forger, RST, 0);
+    assert_counts(peers.rig, 1, 0);
+    client_sends(&peers, ACK, 100);
+    server_sends(&peers, RST, 0);
+    assert_counts(peers.rig, 0, 0);
+    assert_int_equal(TOTAL(peers.rig, resets_total), 1);
+}
+
+static void fast_open_data_is_a_request(void **state)
+{
+    struct peers peers = peers_of(start(state, modes[0]), AF_INET6, 1);
+
+    client_sends(&peers, SYN, 200);
+    server_sends(&peers, SYN | ACK, 0);
+    rig_wait(peers.rig, 400);
+    assert_counts(peers.rig, 1, 1);
+    server_sends(&peers, ACK, 500);
+    assert_counts(peers.rig, 1, 0);
+}
+
+static void requests_and_flows_expire(void **state)
+{
+    struct rig *rig = start(state, "max-flows: 100\nservices:\n  web: {listen: 192.0.2.10:80, "
+                                   "mode: nat, check: {type: none}, pending-timeout: 200ms, "
+                                   "idle-timeout: 1s, dies: " TWO_DIES "}");
+    struct peers unanswered = peers_of(rig, AF_INET, 1), unfinished = peers_of(rig, AF_INET, 2);
+
+    shake_hands(&unanswered);
+    client_sends(&unanswered, ACK, 100);
+    client_sends(&unfinished, SYN, 0);
+    WAIT_UNTIL(rig, TOTAL(rig, pending) == 0);
+    WAIT_UNTIL(rig, TOTAL(rig, connections) == 0);
+    assert_int_equal(rig_look(rig)->events[EVENT_EXPIRED], 1);
+    /* More data reaches some die, whose reset reaches the client. */
+    client_sends(&unanswered, ACK, 100);
+    server_sends(&unanswered, RST, 0);
+    assert_counts(rig, 0, 0);
+}
+
+static void a_reused_port_leaves_a_removed_die_and_its_flow_alone(void **state)
+{
+    struct rig *rig = start(state, CONFIG("nat", ONE_DIE, ""));
+    struct peers old = peers_of(rig, AF_INET, 1), fresh = old;
+
+    connect_and_ask(&old);
+    rig_reload(rig, CONFIG("nat", "{b: {targets: [10.2.1.1, '2001:db8:2::1:1']}}", ""));
+    fresh.client_seq += 1U << 30;
+    assert_int_equal(connect_and_ask(&fresh), 1);
+    assert_int_equal(client_sends(&old, ACK, 100), 0);
+    server_sends(&old, ACK, 100);
+    assert_int_equal(client_sends(&fresh, ACK, 100), 1);
+}
+
+static void one_port_never_reaches_a_target_twice(void **state)
+{
+    struct rig *rig = start(state, "services:\n  web: {listen: [192.0.2.10:80, 192.0.2.11:80], "
+                                   "mode: nat, check: {type: none}, policy: source, dies: " TWO_DIES
+                                   "}\n  one: {listen: 192.0.2.12:80, mode: nat, "
+                                   "check: {type: none}, dies: " ONE_DIE "}\nmax-flows: 100");
+    struct peers first = peers_of(rig, AF_INET, 1), second = first, third = first;
+
+    second.service = frame_endpoint("192.0.2.11:80");
+    third.service = frame_endpoint("192.0.2.12:80");
+    assert_int_not_equal(shake_hands(&first), shake_hands(&second));
+    for (struct peers *peers = &first; peers; peers = peers == &first ? &second : NULL) {
+        struct segment reply = reply_of(peers, ACK, 10), as_seen = reply;
+
+        as_seen.from = peers->service;
+        as_seen.hops_used = 1;
+        expect_forwarded(rig, BACK, frame_of(reply), frame_of(as_seen), rig_router_mac);
+    }
+    assert_int_equal(send_segment(rig, FRONT, request_of(&third, SYN, 0)), XDP_DROP);
+    assert_int_equal(rig_look(rig)->drops[DROP_PORT_CLASH], 1);
+}
+
+static void under_hash_a_reply_alone_finds_its_service(void **state)
+{
+    struct rig *rig = start(state, CONFIG("nat", ONE_DIE, ", policy: hash"));
+    struct peers taken_over = peers_of(rig, AF_INET, 1), direct = peers_of(rig, AF_INET, 2);
+
+    taken_over.target = direct.target = direct.service = rig_target(0, AF_INET, 80);
+    server_sends(&taken_over, ACK, 1000);
+    assert_counts(rig, 1, 0);
+    expect_untouched(rig, FRONT, frame_of(request_of(&direct, SYN, 0)));
+    expect_untouched(rig, BACK, frame_of(reply_of(&direct, SYN | ACK, 0)));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(an_idle_connection_is_not_pending),
+        TEST(a_half_closed_request_stays_pending),
+        TEST(tickets_and_acknowledgements_in_tls_are_no_requests),
+        TEST(forged_segments_neither_end_nor_move_a_flow),
+        TEST(a_reset_that_the_server_challenges_is_undone),
+        TEST(fast_open_data_is_a_request),
+        TEST(requests_and_flows_expire),
+        TEST(a_reused_port_leaves_a_removed_die_and_its_flow_alone),
+        TEST(one_port_never_reaches_a_target_twice),
+        TEST(under_hash_a_reply_alone_finds_its_service),
+    };
+
+    rig_enter();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
