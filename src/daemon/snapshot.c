@@ -131,6 +131,13 @@ static void describe_ports(const struct model *model, struct snapshot *snapshot)
             (struct snapshot_port){.name = survey->missing[i], .interface = survey->missing[i]};
 }
 
+/* Or a check's result would show a moment before it has its effect. */
+static void publish_what_is_due(struct balancer *balancer)
+{
+    if (ev_is_active(&balancer->publish_soon))
+        ev_invoke(balancer->loop, &balancer->publish_soon, EV_TIMER);
+}
+
 int balancer_snapshot(struct balancer *balancer, const char *service, struct snapshot *snapshot,
                       struct error *error)
 {
@@ -142,6 +149,7 @@ int balancer_snapshot(struct balancer *balancer, const char *service, struct sna
     *snapshot = (struct snapshot){0};
     if (code < 0)
         return code;
+    publish_what_is_due(balancer);
     snapshot->flows = alarms_count_flows(model);
     snapshot->flows_limit = model->config->max_flows;
     snapshot->resizing = dataplane_is_resizing(model->dataplane);
