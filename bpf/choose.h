@@ -89,7 +89,7 @@ INLINE __u64 score_of(const struct die_load *load, bool by_pending, struct epoch
     __u64 connections = at_most(connections_of(load), (1 << SCORE_COUNT_BITS) - 1);
     __u64 cost = load->cost;
 
-    if (!cost)
+    if (unlikely(!cost))
         return ~0ULL;
     __u64 score = (connections + 1) * cost;
     if (by_pending)
@@ -105,7 +105,9 @@ struct contest {
 
 INLINE __u32 contestant(const struct contest *contest, __u32 i)
 {
-    return (contest->start + i * contest->stride) % contest->count;
+    __u32 position = contest->start + i * contest->stride;
+
+    return position < contest->count ? position : position - contest->count;
 }
 
 GLOBAL int trace_scores(const struct packet *p, const struct contest *contest)
@@ -145,8 +147,13 @@ GLOBAL int choose_least_loaded(const struct packet *p)
         contest.start = hash_mix(contest.start, PLACEMENT_SEED) >> 40;
         contest.stride = contest.count / CHOICE_SAMPLES;
     }
-    if (tracing())
-        trace_scores(p, &contest);
+    contest.start %= contest.count;
+    if (tracing()) {
+        /* A copy, so that the compiler may keep the contest in registers. */
+        struct contest traced = contest;
+
+        trace_scores(p, &traced);
+    }
     __u32 best = contestant(&contest, 0);
 
     /* Unrolled, since Linux 6.1 refuses a loop that the compiler makes fall through to its top. */

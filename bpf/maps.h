@@ -39,6 +39,7 @@ __u32 active_plan;
 
 SHARED_ARRAY(flows, struct bucket, 1);
 SHARED_ARRAY(other_flows, struct bucket, 1);
+MAP(spills, BPF_MAP_TYPE_ARRAY, __u32, __u64, SPILL_COUNTERS / 8, 0);
 SHARED_ARRAY(loads, struct die_load, ACCOUNT_SLOTS);
 SHARED_ARRAY(endpoints, struct endpoint_slot, ENDPOINT_SLOTS);
 SHARED_ARRAY(counters, union counter_row, 1);

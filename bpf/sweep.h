@@ -49,7 +49,8 @@ GLOBAL int move_flow(struct bucket *from, __u32 way, __u32 now)
     if (!state || state & FLOW_MOVING ||
         __sync_val_compare_and_swap(&old->state, state, state | FLOW_MOVING) != state)
         return false;
-    int slot = flow_claim(old->key, now);
+    __u64 moved = state;
+    int slot = flow_claim(old->key, &moved, now);
     struct bucket *to = slot < 0 ? NULL : array_at(&flows, (__u32)slot / BUCKET_WAYS);
     if (!to) {
         __sync_lock_test_and_set(&old->state, state);
@@ -61,9 +62,9 @@ GLOBAL int move_flow(struct bucket *from, __u32 way, __u32 now)
     flow->server_seq = old->server_seq;
     flow->started_us = old->started_us;
     flow->expires = old->expires;
-    __sync_lock_test_and_set(&flow->state, state);
+    __sync_lock_test_and_set(&flow->state, moved);
     __sync_lock_test_and_set(&old->state, 0);
-    __sync_lock_test_and_set(&old->key, 0);
+    flow_vacate(old, state);
     return true;
 }
 

@@ -23,7 +23,7 @@ INLINE __u64 flow_key(const struct ip *address, __be16 port, __u32 entry, bool v
 
 INLINE __u32 home_slot(__u64 key, bool other)
 {
-    __u64 hash = hash_mix(hash_mix(key & FLOW_KEY_CLIENT, settings.seed), settings.seed) >> 32;
+    __u64 hash = client_hash(key);
 
     if (other)
         return (__u32)(hash * settings.other_buckets >> 32) * BUCKET_WAYS | SLOT_IN_OTHER;
@@ -124,23 +124,34 @@ GLOBAL int consider_slot(const struct packet *p, struct search *search, int slot
     return !(state & FLOW_TWIN);
 }
 
+INLINE bool search_bucket(const struct packet *p, struct search *search, __u32 first_slot)
+{
+    struct bucket *bucket = bucket_at(first_slot);
+
+    if (!bucket)
+        return false;
+#pragma unroll
+    for (int way = 0; way < BUCKET_WAYS; way++) {
+        if (unlikely(!((READ_ONCE(bucket->flows[way].key) ^ p->key) & FLOW_KEY_CLIENT)) &&
+            consider_slot(p, search, (int)(first_slot + way)))
+            return true;
+    }
+    return false;
+}
+
 INLINE bool search_window(const struct packet *p, struct search *search, bool other)
 {
-    __u64 client = p->key & FLOW_KEY_CLIENT;
-    __u32 home = home_slot(client, other);
+    __u32 home = home_slot(p->key, other);
+    bool spilled = may_have_spilled(p->key);
 
+    if (search_bucket(p, search, home))
+        return true;
+    if (likely(!spilled))
+        return false;
 #pragma unroll
-    for (int i = 0; i < WINDOW_SLOTS; i += BUCKET_WAYS) {
-        struct bucket *bucket = bucket_at(home + i);
-
-        if (!bucket)
-            return false;
-#pragma unroll
-        for (int way = 0; way < BUCKET_WAYS; way++) {
-            if (unlikely((READ_ONCE(bucket->flows[way].key) & FLOW_KEY_CLIENT) == client) &&
-                consider_slot(p, search, (int)(home + i + way)))
-                return true;
-        }
+    for (int i = BUCKET_WAYS; i < WINDOW_SLOTS; i += BUCKET_WAYS) {
+        if (search_bucket(p, search, home + i))
+            return true;
     }
     return false;
 }
@@ -183,18 +194,22 @@ GLOBAL int flow_staleness(int slot, __u32 now_us)
     return (age > 0 ? age >> 2 : 0) + (phase == FLOW_CLOSED ? 1 << 30 : 1);
 }
 
-/* Frees a slot of a full window, but never an established flow's. */
+enum {
+    EVICTION_SLOTS = WINDOW_SLOTS / 2
+};
+
+/* Frees one of the slots from `home` on, but never an established flow's. */
 GLOBAL int flow_evict(__u32 home, __u32 now)
 {
     __u32 now_us = clock_us(now);
     __u64 best = 0;
 
-    for (__u64 i = 0; i < WINDOW_SLOTS; i++) {
-        __u64 rank = (__u64)(__u32)flow_staleness((int)(home + i), now_us) * WINDOW_SLOTS + i;
+    for (__u64 i = 0; i < EVICTION_SLOTS; i++) {
+        __u64 rank = (__u64)(__u32)flow_staleness((int)(home + i), now_us) * EVICTION_SLOTS + i;
 
         best = rank > best ? rank : best;
     }
-    int slot = (int)(home + best % WINDOW_SLOTS);
+    int slot = (int)(home + best % EVICTION_SLOTS);
     struct flow *flow = flow_at(slot);
     if (!flow)
         return SLOT_NONE;
@@ -206,32 +221,53 @@ GLOBAL int flow_evict(__u32 home, __u32 now)
     return slot;
 }
 
-/* Takes a slot for the key. Nobody else sees the flow until its state is set. */
-INLINE int flow_claim(__u64 key, __u32 now)
+INLINE int claim_in_bucket(__u64 key, __u32 first_slot)
 {
-    __u32 home = home_slot(key, false);
+    struct bucket *bucket = array_at(&flows, first_slot / BUCKET_WAYS);
 
+    if (!bucket)
+        return SLOT_NONE;
 #pragma unroll
-    for (int i = 0; i < WINDOW_SLOTS; i += BUCKET_WAYS) {
-        struct bucket *bucket = array_at(&flows, (home + i) / BUCKET_WAYS);
+    for (int way = 0; way < BUCKET_WAYS; way++) {
+        __u64 *place = &bucket->flows[way].key;
 
-        if (!bucket)
-            return SLOT_NONE;
+        if (!READ_ONCE(*place) && !__sync_val_compare_and_swap(place, 0, key))
+            return (int)(first_slot + way);
+    }
+    return SLOT_NONE;
+}
+
+GLOBAL int claim_when_home_is_full(__u64 key, __u32 home, __u32 now)
+{
 #pragma unroll
-        for (int way = 0; way < BUCKET_WAYS; way++) {
-            __u64 *place = &bucket->flows[way].key;
+    for (int i = BUCKET_WAYS; i < WINDOW_SLOTS; i += BUCKET_WAYS) {
+        int slot = claim_in_bucket(key, home + i);
 
-            if (!READ_ONCE(*place) && !__sync_val_compare_and_swap(place, 0, key)) {
-                int slot = (int)(home + i + way);
-
-                OPAQUE(slot);
-                return slot;
-            }
-        }
+        if (slot >= 0)
+            return slot;
     }
     int slot = flow_evict(home, now);
+    if (slot < 0)
+        slot = flow_evict(home + EVICTION_SLOTS, now);
     struct flow *flow = flow_at(slot);
     return flow && !__sync_val_compare_and_swap(&flow->key, 0, key) ? slot : SLOT_NONE;
+}
+
+/* Takes a slot for the key, and marks `state` to fit. Nobody sees the flow until that is set. */
+INLINE int flow_claim(__u64 key, __u64 *state, __u32 now)
+{
+    __u32 home = home_slot(key, false);
+    int slot = claim_in_bucket(key, home);
+
+    if (unlikely(slot < 0))
+        slot = claim_when_home_is_full(key, home, now);
+    *state &= ~FLOW_SPILLED;
+    if (unlikely(slot >= (int)(home + BUCKET_WAYS))) {
+        *state |= FLOW_SPILLED;
+        count_spill(key, 1);
+    }
+    OPAQUE(slot);
+    return slot;
 }
 
 /* Records a flow with the packet's key and state. A flow's first packet makes it pending. */
@@ -241,7 +277,7 @@ GLOBAL int flow_insert(struct packet *p)
 
     if (!p || !dialled)
         return SLOT_NONE;
-    int slot = flow_claim(p->key, p->now);
+    int slot = flow_claim(p->key, &p->state, p->now);
     struct bucket *bucket = slot < 0 ? NULL : array_at(&flows, (__u32)slot / BUCKET_WAYS);
     if (!bucket)
         return SLOT_NONE;

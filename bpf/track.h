@@ -70,7 +70,8 @@ INLINE void server_segment(struct step *step, const struct packet *p)
         /* The client has reused its port, and the server has accepted that. */
         if (phase_of(step) != FLOW_OPENING && p->seq + 1 != step->server_seq)
             step->state =
-                (step->state & (FLOW_IDENTITY | FLOW_TWIN) & ~FLOW_ADOPTED) | FLOW_OPENING;
+                (step->state & (FLOW_IDENTITY | FLOW_TWIN | FLOW_SPILLED) & ~FLOW_ADOPTED) |
+                FLOW_OPENING;
     } else if (phase_of(step) == FLOW_CLOSED) {
         /* A bare ACK is how a server challenges a reset that was close but not exact. */
         if (step->state & FLOW_CLIENT_RESET && p->flags == TCP_ACK && !p->payload)

@@ -73,12 +73,42 @@ INLINE bool flow_change(struct flow *flow, __u64 old, __u64 next, __u32 epoch)
     return true;
 }
 
+INLINE __u64 client_hash(__u64 key)
+{
+    return hash_mix(hash_mix(key & FLOW_KEY_CLIENT, settings.seed), settings.seed) >> 32;
+}
+
+INLINE void count_spill(__u64 key, __s64 change)
+{
+    __u64 counter = client_hash(key) % SPILL_COUNTERS;
+    __u64 *word = array_at(&spills, counter / 8);
+
+    if (word)
+        __sync_fetch_and_add(word, (__u64)change << counter % 8 * 8);
+}
+
+INLINE bool may_have_spilled(__u64 key)
+{
+    __u64 counter = client_hash(key) % SPILL_COUNTERS;
+    __u64 *word = array_at(&spills, counter / 8);
+
+    return !word || (__u8)(READ_ONCE(*word) >> counter % 8 * 8);
+}
+
+/* For a slot whose state has just become 0. */
+INLINE void flow_vacate(struct flow *flow, __u64 last_state)
+{
+    if (last_state & FLOW_SPILLED)
+        count_spill(flow->key, -1);
+    __sync_lock_test_and_set(&flow->key, 0);
+}
+
 /* Frees the slot, if the flow is still as the caller saw it. */
 GLOBAL int flow_release(struct flow *flow, __u64 state)
 {
     if (!flow || !state || state & FLOW_MOVING || !flow_change(flow, state, 0, 0))
         return false;
-    __sync_lock_test_and_set(&flow->key, 0);
+    flow_vacate(flow, state);
     return true;
 }
 

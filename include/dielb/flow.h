@@ -33,12 +33,14 @@
 #define FLOW_SMALL_REPLY (1ULL << 45) /* a count of 0 to 4 */
 #define FLOW_SMALL_REPLIES_SPENT (4ULL << 45)
 
+#define FLOW_SPILLED (1ULL << 48) /* lies beyond its home bucket, and is counted in `spills` */
+
 /* Which lane of its die counts the flow as pending: see load.h. */
-#define FLOW_PENDING_BRIEFLY (1ULL << 48)
-#define FLOW_PENDING_FULLY (1ULL << 49)
-#define FLOW_EPOCH_SHIFT 50
-#define FLOW_EPOCH_MASK 0x3fffU
-#define FLOW_PENDING (~0ULL << 48)
+#define FLOW_PENDING_BRIEFLY (1ULL << 49)
+#define FLOW_PENDING_FULLY (1ULL << 50)
+#define FLOW_EPOCH_SHIFT 51
+#define FLOW_EPOCH_MASK 0x1fffU
+#define FLOW_PENDING (~0ULL << 49)
 
 #define FLOW_KEY_PORT_SHIFT 32
 #define FLOW_KEY_ENDPOINT_SHIFT 48
@@ -54,9 +56,11 @@ struct flow {
 
 enum {
     BUCKET_WAYS = 4,
-    /* A flow lies in its home bucket or, when that was full, in one of the next three. */
-    WINDOW_BUCKETS = 4,
+    /* A flow lies in its home bucket or, when that was full, in one of the next seven. */
+    WINDOW_BUCKETS = 8,
     WINDOW_SLOTS = BUCKET_WAYS * WINDOW_BUCKETS,
+    /* Bytes that count spilled flows by a hash of the client. At 0, a search ends at home. */
+    SPILL_COUNTERS = 1 << 20,
 };
 
 struct bucket {

@@ -8,6 +8,7 @@
 #define SHARED_MAPS(X)                     \
     X(SHARED_FLOWS, "flows")               \
     X(SHARED_OTHER_FLOWS, "other_flows")   \
+    X(SHARED_SPILLS, "spills")             \
     X(SHARED_LOADS, "loads")               \
     X(SHARED_ENDPOINTS, "endpoints")       \
     X(SHARED_COUNTERS, "counters")         \

@@ -143,7 +143,7 @@ static void a_full_table_refuses_and_counts(void **state)
         shake_hands(&peers);
         admitted++;
     }
-    assert_in_range(admitted, 16, 60);
+    assert_in_range(admitted, 16, 80);
     assert_int_equal(rig_look(rig)->flows, admitted);
     assert_int_equal(rig_look(rig)->drops[DROP_TABLE_FULL], 300 - admitted);
 }
