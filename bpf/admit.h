@@ -116,6 +116,12 @@ INLINE enum outcome screen(struct xdp_md *context, struct packet *p)
     return REFUSE;
 }
 
+/* Another CPU may have read the clock a moment later. */
+INLINE bool was_unrecorded_lately(const struct endpoint_slot *dialled, __u32 now)
+{
+    return now + seconds(1) - dialled->last_unrecorded <= seconds(UNRECORDED_SECONDS + 1);
+}
+
 /* Lets replies be matched by hash for a while: see adopt_reply. */
 INLINE enum outcome go_unrecorded(const struct packet *p)
 {
@@ -279,7 +285,7 @@ GLOBAL int adopt_reply(struct xdp_md *context, struct packet *p)
         frontend->flags & FRONTEND_BYPASSED)
         return LEAVE;
     if (frontend->policy < POLICY_HASH &&
-        p->now - dialled->last_unrecorded > seconds(UNRECORDED_SECONDS))
+        !was_unrecorded_lately(dialled, p->now))
         return LEAVE;
     place_by_hash(p);
     if (flow_target(p->state) != (__u16)p->entry || !client_is_behind_port(context, p))

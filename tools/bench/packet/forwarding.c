@@ -23,6 +23,13 @@ enum {
 static const char nftables[] = "nft 'table ip rig { chain in { type nat hook prerouting priority "
                                "dstnat; ip daddr 198.18.0.0 tcp dport 80 dnat to 10.2.1.0; }; }'";
 
+/* As a NIC coalesces interrupts, so that both contenders get their frames some dozens at a time. */
+static const char coalescing[] =
+    "mkdir /run/sys && mount -t sysfs sysfs /run/sys && for device in front dies; do "
+    "ethtool -K $device gro on && cd /run/sys/class/net/$device && echo 2 >napi_defer_hard_irqs && "
+    "echo 100000 >gro_flush_timeout || exit; done; "
+    "for device in client back; do ethtool -K $device gro on tso off || exit; done";
+
 struct batch {
     int fd;
     struct frame frames[FLOWS];
@@ -50,7 +57,7 @@ static struct batch *batch_open(enum side side, struct segment segment, const ui
     return batch;
 }
 
-/* Gives the nanoseconds a frame. The kernel handles each before the call returns. */
+/* Gives the nanoseconds a frame. The kernel handles them in this thread's time. */
 static double send_batches(enum side side, struct segment segment, const uint8_t *to, int count)
 {
     struct batch *batch = batch_open(side, segment, to);
@@ -61,6 +68,7 @@ static double send_batches(enum side side, struct segment segment, const uint8_t
             err(EXIT_FAILURE, "cannot send");
     }
     double ns = (feeder_cpu_ns() - start) / count / FLOWS;
+    usleep(1000);
     close(batch->fd);
     free(batch);
     return ns;
@@ -126,7 +134,7 @@ struct cost measure_forwarding(const struct scenario *scenario,
 {
     measure_pin(0);
     rig_enter();
-    rig_command("ethtool -K client gro on");
+    rig_command("%s", coalescing);
     double own = cost_of_dielb(scenario, options->rounds);
 
     /* The IP layer drops a frame for another host first of all. */
