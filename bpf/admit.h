@@ -284,8 +284,7 @@ GLOBAL int adopt_reply(struct xdp_md *context, struct packet *p)
     if (!dialled || !frontend->member_count || p->entry & INDEX_IS_FRONTEND ||
         frontend->flags & FRONTEND_BYPASSED)
         return LEAVE;
-    if (frontend->policy < POLICY_HASH &&
-        !was_unrecorded_lately(dialled, p->now))
+    if (frontend->policy < POLICY_HASH && !was_unrecorded_lately(dialled, p->now))
         return LEAVE;
     place_by_hash(p);
     if (flow_target(p->state) != (__u16)p->entry || !client_is_behind_port(context, p))

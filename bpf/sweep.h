@@ -106,7 +106,7 @@ INLINE void publish_clock(struct sweep_status *status, __u32 now)
     status->jiffies_offset = now - (__u32)(bpf_ktime_get_ns() / 1000 * settings.hz / 1000000);
 }
 
-static int sweep_slice(void *map, __u32 *key, struct sweeper *own)
+static int sweep_slice(void *map, const __u32 *key, struct sweeper *own)
 {
     struct sweep sweep = {array_at(&sweep_status, 0), bpf_jiffies64()};
 

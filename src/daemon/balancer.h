@@ -7,29 +7,29 @@
 struct balancer;
 
 /*
- * A `service` of NULL or "*" is every service; a change then applies wherever the die exists.
+ * A `service_name` of NULL or "*" is every service; a change then applies wherever the die exists.
  * An unknown name gives -ENOENT, with the names that do exist in the error.
  */
 
 /* Valid until the loop next runs. */
-int balancer_snapshot(struct balancer *balancer, const char *service, struct snapshot *snapshot,
-                      struct error *error);
+int balancer_snapshot(struct balancer *balancer, const char *service_name,
+                      struct snapshot *snapshot, struct error *error);
 void balancer_snapshot_free(struct snapshot *snapshot);
 
 int balancer_reload(struct balancer *balancer, struct error *error);
-int balancer_drain(struct balancer *balancer, const char *service, const char *die, bool force,
-                   struct error *error);
-int balancer_enable(struct balancer *balancer, const char *service, const char *die,
+int balancer_drain(struct balancer *balancer, const char *service_name, const char *die_name,
+                   bool force, struct error *error);
+int balancer_enable(struct balancer *balancer, const char *service_name, const char *die_name,
                     struct error *error);
 /* `weight` is 0 to MAX_WEIGHT, or WEIGHT_AUTO. */
-int balancer_set_weight(struct balancer *balancer, const char *service, const char *die, int weight,
+int balancer_set_weight(struct balancer *balancer, const char *service_name, const char *die_name,
+                        int weight, struct error *error);
+int balancer_set_policy(struct balancer *balancer, const char *service_name, enum policy policy,
                         struct error *error);
-int balancer_set_policy(struct balancer *balancer, const char *service, enum policy policy,
-                        struct error *error);
-int balancer_set_bypass(struct balancer *balancer, const char *service, bool bypass,
+int balancer_set_bypass(struct balancer *balancer, const char *service_name, bool bypass,
                         struct error *error);
 /* 0 if every named service can be served; else -EAGAIN, and the error says which and why. */
-int balancer_ready(struct balancer *balancer, const char *service, struct error *error);
+int balancer_ready(struct balancer *balancer, const char *service_name, struct error *error);
 
 struct balancer_filter {
     char service[MAX_NAME_BYTES + 1]; /* "" for all */

@@ -54,25 +54,25 @@ int balancer_select(struct balancer *balancer, const char *name, struct selectio
     return unknown(&known, "service", error);
 }
 
-static struct die *find_die(const struct service *service, const char *name)
+static struct die *find_die(const struct service *service, const char *die_name)
 {
     for (struct die *die = service->dies; die < service->dies + service->die_count; die++) {
-        if (die_is_listed(die) && strcmp(die->account->name, name) == 0)
+        if (die_is_listed(die) && strcmp(die->account->name, die_name) == 0)
             return die;
     }
     return NULL;
 }
 
-static int select_with_die(struct balancer *balancer, const char *service_name, const char *name,
-                           struct selection *selection, struct error *error)
+static int select_with_die(struct balancer *balancer, const char *service_name,
+                           const char *die_name, struct selection *selection, struct error *error)
 {
-    struct known_names known = {.suggestion.typed = name};
+    struct known_names known = {.suggestion.typed = die_name};
     int code = balancer_select(balancer, service_name, selection, error);
 
     if (code < 0)
         return code;
     for (const struct service *service = selection->first; service < selection->end; service++) {
-        if (find_die(service, name))
+        if (find_die(service, die_name))
             return 0;
     }
     for (size_t i = 0; selection->first < selection->end && i < selection->first->die_count; i++) {
@@ -115,26 +115,26 @@ static void mark(struct account *account, enum by_hand key, bool set)
     account->by_hand = set ? account->by_hand | key : account->by_hand & ~key;
 }
 
-static int set_drain(struct balancer *balancer, const char *service_name, const char *name,
+static int set_drain(struct balancer *balancer, const char *service_name, const char *die_name,
                      bool drain, bool force, struct error *error)
 {
     struct selection selection;
-    int code = select_with_die(balancer, service_name, name, &selection, error);
+    int code = select_with_die(balancer, service_name, die_name, &selection, error);
 
     for (struct service *service = selection.first; code == 0 && service < selection.end;
          service++) {
-        const struct die *die = find_die(service, name);
+        const struct die *die = find_die(service, die_name);
         const struct gate *gate = die && drain && !force ? gate_that_needs(die) : NULL;
 
         if (gate)
             code = error_set(error, -EBUSY,
                              "'%s' is the last healthy die of '%s' on %s; --force drains it anyway",
-                             name, service->config->name, endpoint_text(&gate->address).text);
+                             die_name, service->config->name, endpoint_text(&gate->address).text);
     }
     if (code < 0)
         return code;
     for (struct service *service = selection.first; service < selection.end; service++) {
-        struct die *die = find_die(service, name);
+        struct die *die = find_die(service, die_name);
 
         if (die)
             mark(die->account, BY_HAND_DRAIN, drain);
@@ -142,16 +142,16 @@ static int set_drain(struct balancer *balancer, const char *service_name, const 
     return balancer_publish(balancer, error);
 }
 
-int balancer_drain(struct balancer *balancer, const char *service, const char *die, bool force,
-                   struct error *error)
+int balancer_drain(struct balancer *balancer, const char *service_name, const char *die_name,
+                   bool force, struct error *error)
 {
-    return set_drain(balancer, service, die, true, force, error);
+    return set_drain(balancer, service_name, die_name, true, force, error);
 }
 
-int balancer_enable(struct balancer *balancer, const char *service, const char *die,
+int balancer_enable(struct balancer *balancer, const char *service_name, const char *die_name,
                     struct error *error)
 {
-    return set_drain(balancer, service, die, false, false, error);
+    return set_drain(balancer, service_name, die_name, false, false, error);
 }
 
 /* Asking for what the file says goes back to the file. */
@@ -174,31 +174,31 @@ static struct weight_text weight_text(int weight)
     return out;
 }
 
-int balancer_set_weight(struct balancer *balancer, const char *service_name, const char *name,
+int balancer_set_weight(struct balancer *balancer, const char *service_name, const char *die_name,
                         int weight, struct error *error)
 {
     struct selection selection;
-    int code = select_with_die(balancer, service_name, name, &selection, error);
+    int code = select_with_die(balancer, service_name, die_name, &selection, error);
 
     if (code < 0)
         return code;
     for (struct service *service = selection.first; service < selection.end; service++) {
-        struct die *die = find_die(service, name);
+        struct die *die = find_die(service, die_name);
 
         if (!die || die_weight(die) == weight)
             continue;
-        log_info("%s/%s: weight %s -> %s: set by hand", service->config->name, name,
+        log_info("%s/%s: weight %s -> %s: set by hand", service->config->name, die_name,
                  weight_text(die_weight(die)).text, weight_text(weight).text);
         override(die->account, BY_HAND_WEIGHT, weight);
     }
     return balancer_publish(balancer, error);
 }
 
-int balancer_set_policy(struct balancer *balancer, const char *name, enum policy policy,
+int balancer_set_policy(struct balancer *balancer, const char *service_name, enum policy policy,
                         struct error *error)
 {
     struct selection selection;
-    int code = balancer_select(balancer, name, &selection, error);
+    int code = balancer_select(balancer, service_name, &selection, error);
 
     if (code < 0)
         return code;
@@ -212,11 +212,11 @@ int balancer_set_policy(struct balancer *balancer, const char *name, enum policy
     return balancer_publish(balancer, error);
 }
 
-int balancer_set_bypass(struct balancer *balancer, const char *name, bool bypass,
+int balancer_set_bypass(struct balancer *balancer, const char *service_name, bool bypass,
                         struct error *error)
 {
     struct selection selection;
-    int code = balancer_select(balancer, name, &selection, error);
+    int code = balancer_select(balancer, service_name, &selection, error);
 
     if (code < 0)
         return code;
@@ -229,10 +229,10 @@ int balancer_set_bypass(struct balancer *balancer, const char *name, bool bypass
     return balancer_publish(balancer, error);
 }
 
-int balancer_ready(struct balancer *balancer, const char *name, struct error *error)
+int balancer_ready(struct balancer *balancer, const char *service_name, struct error *error)
 {
     struct selection selection;
-    int code = balancer_select(balancer, name, &selection, error);
+    int code = balancer_select(balancer, service_name, &selection, error);
 
     if (code < 0)
         return code;

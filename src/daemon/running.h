@@ -55,7 +55,8 @@ void balancer_pump_traces(struct balancer *balancer);
 /* Work that is driven by timers and by changes to the host. */
 int upkeep_start(struct balancer *balancer, struct error *error);
 void upkeep_stop(struct balancer *balancer);
-void upkeep_publish_soon(void *balancer);
+/* `context` is the balancer. */
+void upkeep_publish_soon(void *context);
 /* A step of a resize loads programs. Replies and checks that are waiting go first. */
 void upkeep_pause_resize(struct balancer *balancer);
 /* Has balancer_follow_devices called in a while, until it succeeds. */

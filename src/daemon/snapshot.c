@@ -138,13 +138,13 @@ static void publish_what_is_due(struct balancer *balancer)
         ev_invoke(balancer->loop, &balancer->publish_soon, EV_TIMER);
 }
 
-int balancer_snapshot(struct balancer *balancer, const char *service, struct snapshot *snapshot,
-                      struct error *error)
+int balancer_snapshot(struct balancer *balancer, const char *service_name,
+                      struct snapshot *snapshot, struct error *error)
 {
     const struct model *model = &balancer->model;
     struct selection selection;
     struct totals totals;
-    int code = balancer_select(balancer, service, &selection, error);
+    int code = balancer_select(balancer, service_name, &selection, error);
 
     *snapshot = (struct snapshot){0};
     if (code < 0)

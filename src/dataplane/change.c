@@ -10,85 +10,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysinfo.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "dataplane/publish.h"
-#include "dielb/load.h"
+#include "dataplane/sizing.h"
 
 enum {
-    ACCOUNT_STEP = 256,
-    HASH_TABLE_STEP = 64,
-    SWEEP_SLICE_BUCKETS = 2048, /* some tens of microseconds of work */
-    SWEEP_PASS_US = 3000000,
-    SWEEP_LONGEST_PAUSE_US = 50000,
-    LEAST_FLOOD_RATE = 4096,
-    MOST_UNFINISHED_SWAPS = 1024,
+    MOST_UNFINISHED_SWAPS = 1024
 };
-
-static uint32_t min(uint64_t a, uint64_t b)
-{
-    return (uint32_t)(a < b ? a : b);
-}
-
-static uint32_t max(uint32_t a, uint32_t b)
-{
-    return a > b ? a : b;
-}
-
-static uint32_t with_headroom(uint32_t count, uint32_t step)
-{
-    return (count + count / 8) / step * step + step;
-}
-
-/* 2.5 slots a flow, which is 120 bytes. */
-static uint32_t entries_for(uint32_t max_flows)
-{
-    return (uint32_t)((uint64_t)max_flows * 5 / 2 / BUCKET_WAYS) + WINDOW_BUCKETS - 1;
-}
-
-static uint32_t home_buckets(const struct mapping *table)
-{
-    return table->entries ? table->entries - (WINDOW_BUCKETS - 1) : 0;
-}
-
-static bool uses_vlans(const struct dataplane_needs *needs)
-{
-    for (size_t i = 0; i < needs->port_count; i++) {
-        if (needs->ports[i].vlan)
-            return true;
-    }
-    return false;
-}
-
-static struct settings settings_for(const struct dataplane *dataplane, bool empties_other)
-{
-    const struct identity *identity = dataplane->notes.memory;
-    const struct change *change = &dataplane->change;
-    uint32_t buckets = home_buckets(&change->maps[SHARED_FLOWS]);
-    uint32_t other_buckets = home_buckets(&change->maps[SHARED_OTHER_FLOWS]);
-    uint32_t swept = max(buckets, other_buckets) + WINDOW_BUCKETS;
-    uint32_t slots = buckets * BUCKET_WAYS;
-
-    return (struct settings){
-        .seed = identity->seed,
-        .mark = identity->mark,
-        .buckets = buckets,
-        .other_buckets = other_buckets,
-        .rows_per_account = dataplane_rows_per_account(dataplane),
-        .hz = dataplane->hz,
-        .brief_epoch = dataplane_jiffies_in(dataplane, BRIEF_EPOCH_MS),
-        .flood_rate = max(slots / get_nprocs(), min(slots / 2, LEAST_FLOOD_RATE)),
-        .sweep_buckets = min(swept / 8 + 1, SWEEP_SLICE_BUCKETS),
-        .sweep_interval_us =
-            min((uint64_t)SWEEP_PASS_US * SWEEP_SLICE_BUCKETS / swept, SWEEP_LONGEST_PAUSE_US),
-        .empties_other = empties_other && other_buckets,
-        .vlans = uses_vlans(&change->needs),
-        .unwraps = change->needs.unwraps,
-        .probes_paths = change->needs.probes_paths,
-    };
-}
 
 static void begin_change(struct dataplane *dataplane, const struct dataplane_needs *needs)
 {
@@ -100,27 +31,6 @@ static void begin_change(struct dataplane *dataplane, const struct dataplane_nee
     *change = (struct change){.needs = *needs};
     change->needs.ports = ports;
     memcpy(change->maps, dataplane->maps, sizeof(change->maps));
-}
-
-static void ask_for(struct mapping *map, uint32_t entries)
-{
-    *map = (struct mapping){.fd = -1, .entries = entries};
-}
-
-static void size_maps(struct dataplane *dataplane)
-{
-    struct change *change = &dataplane->change;
-    struct mapping *maps = change->maps;
-    uint32_t rows = dataplane_rows_per_account(dataplane);
-    uint32_t table = entries_for(change->needs.max_flows);
-
-    if (maps[SHARED_FLOWS].fd < 0)
-        ask_for(&maps[SHARED_FLOWS], table);
-    else if (maps[SHARED_FLOWS].entries != table && maps[SHARED_OTHER_FLOWS].fd < 0)
-        ask_for(&maps[SHARED_OTHER_FLOWS], table);
-    if (maps[SHARED_COUNTERS].entries < max(change->needs.accounts, 1) * rows)
-        ask_for(&maps[SHARED_COUNTERS], with_headroom(change->needs.accounts, ACCOUNT_STEP) * rows);
-    maps[SHARED_TOTALS].entries = maps[SHARED_CPUS].entries = dataplane->cpu_slots;
 }
 
 static bool holds(const struct mapping maps[SHARED_COUNT], int fd)
@@ -136,15 +46,15 @@ static int load_if_needed(struct dataplane *dataplane, bool empties_other, struc
 {
     struct change *change = &dataplane->change;
     const struct instance *in_use = dataplane->instance;
-    struct settings settings = settings_for(dataplane, empties_other);
+    struct settings settings = sizing_settings(dataplane, empties_other);
     /* The plan in use and the next one may have no table in common. */
     uint32_t tables = 2 * change->needs.frontends;
 
     if (in_use && memcmp(&in_use->settings, &settings, sizeof(settings)) == 0 &&
         in_use->hash_tables.entries >= tables && change->maps[SHARED_COUNTERS].fd >= 0)
         return 0;
-    return instance_load(&settings, with_headroom(tables, HASH_TABLE_STEP), change->maps,
-                         &change->instance, error);
+    return instance_load(&settings, sizing_hash_tables(tables), change->maps, &change->instance,
+                         error);
 }
 
 static const struct instance *next_instance(const struct dataplane *dataplane)
@@ -159,7 +69,7 @@ int dataplane_prepare(struct dataplane *dataplane, const struct dataplane_needs 
         return error_set(error, -E2BIG, "the interfaces have %zu ports; at most %d are supported",
                          needs->port_count, PORT_SLOTS);
     begin_change(dataplane, needs);
-    size_maps(dataplane);
+    sizing_choose_maps(dataplane);
     bool emptying = dataplane->instance && dataplane->instance->settings.empties_other;
     int code = load_if_needed(dataplane, emptying, error);
 
@@ -199,52 +109,6 @@ void dataplane_abandon(struct dataplane *dataplane)
     *change = (struct change){0};
 }
 
-static void list_macs(struct host *host, struct devices *devices)
-{
-    struct host_link *links = NULL;
-    size_t count = 0;
-    struct error ignored;
-
-    if (host_links(host, &links, &count, &ignored) < 0)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        /* The veths of containers are many, and take no frames from our ports. */
-        if (!links[i].ethernet || (links[i].bridge_member && links[i].xdp == HOST_XDP_NONE))
-            continue;
-        if (devices->mac_count == MAC_SLOTS) {
-            devices->mac_count = 0;
-            break;
-        }
-        memcpy(&devices->macs[devices->mac_count++], links[i].mac, ETH_ALEN);
-    }
-    free(links);
-}
-
-static void describe_devices(struct dataplane *dataplane, const struct dataplane_needs *needs)
-{
-    struct devices *devices = &dataplane->devices;
-    bool any_native = false;
-
-    *devices = (struct devices){.port_count = needs->port_count};
-    for (size_t i = 0; i < dataplane->attachments.count; i++)
-        any_native |= dataplane->attachments.items[i].native;
-    for (size_t i = 0; i < needs->port_count; i++) {
-        const struct host_port *port = &needs->ports[i];
-        bool native = dataplane_attachment(dataplane, port->link.ifindex) == HOST_XDP_NATIVE;
-
-        devices->ports[i] = (struct port){
-            .ifindex = port->link.ifindex,
-            .routed_ifindex = port->interface_index,
-            .vlan = port->vlan,
-
-            .hides_tags = port->strips_vlan,
-            .bonded = port->link.bond_member,
-            .takes_redirects = native || !any_native,
-        };
-    }
-    list_macs(dataplane->host, devices);
-}
-
 /* What the old map counted goes to each account's spare row in the new one. */
 static void carry_counters(const struct dataplane *dataplane)
 {
@@ -260,7 +124,7 @@ static struct store_path table_name(const struct mapping *table)
 {
     struct store_path name;
 
-    snprintf(name.text, sizeof(name.text), FLOWS_PIN "%u", home_buckets(table));
+    snprintf(name.text, sizeof(name.text), FLOWS_PIN "%u", sizing_home_buckets(table));
     return name;
 }
 
@@ -274,7 +138,7 @@ static uint32_t newest_ways(const struct store *store, bool remove_others)
     uint32_t newest = 0;
 
     for (size_t i = 0; i < count; i++)
-        newest = max(newest, numbers[i]);
+        newest = MAX(newest, numbers[i]);
     for (size_t i = 0; remove_others && i < count; i++) {
         if (numbers[i] != newest)
             unlink(store_path(store, WAYS_PIN "%u", numbers[i]).text);
@@ -362,7 +226,7 @@ static int finish_change(struct dataplane *dataplane, struct error *error)
 {
     struct change *change = &dataplane->change;
 
-    describe_devices(dataplane, &change->needs);
+    dataplane_describe_devices(dataplane, &change->needs);
     int code = publish(change->instance ? change->instance : dataplane->instance, dataplane->draft,
                        &dataplane->devices, dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
     if (code == 0) {
@@ -413,13 +277,14 @@ int dataplane_publish(struct dataplane *dataplane, struct draft *draft, struct e
 bool dataplane_is_resizing(const struct dataplane *dataplane)
 {
     return dataplane->maps[SHARED_OTHER_FLOWS].fd >= 0 ||
-           dataplane->maps[SHARED_FLOWS].entries != entries_for(dataplane->needs.max_flows);
+           dataplane->maps[SHARED_FLOWS].entries !=
+               sizing_table_entries(dataplane->needs.max_flows);
 }
 
 /* If neither table has the size that is wanted, the flows first gather in the larger. */
 static bool prefers_other_table(const struct dataplane *dataplane)
 {
-    uint32_t wanted = entries_for(dataplane->needs.max_flows);
+    uint32_t wanted = sizing_table_entries(dataplane->needs.max_flows);
     uint32_t own = dataplane->maps[SHARED_FLOWS].entries;
     uint32_t other = dataplane->maps[SHARED_OTHER_FLOWS].entries;
 
@@ -444,7 +309,7 @@ int dataplane_maintain(struct dataplane *dataplane, struct error *error)
     } else if (emptied) {
         maps[SHARED_OTHER_FLOWS] = NO_MAPPING;
     } else if (!has_two) {
-        size_maps(dataplane);
+        sizing_choose_maps(dataplane);
     }
     /* Flows that were moving one way pause for a step before they move the other. */
     int code = load_if_needed(dataplane, has_two && !settings->empties_other, error);

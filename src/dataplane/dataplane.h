@@ -26,7 +26,7 @@ struct dataplane_needs {
 
 /* Locks the folder, and opens what it holds. `notes` are pinned bytes for the caller's own use. */
 int dataplane_open(const char *pin_dir, struct host *host, size_t notes_size,
-                   struct dataplane **dataplane, struct error *error);
+                   struct dataplane **opened, struct error *error);
 /* Forwarding goes on. State that was never committed to is removed. Takes NULL too. */
 void dataplane_close(struct dataplane *dataplane);
 /* Removes programs and state of any layout. Gives 1 if there were any. */

@@ -56,7 +56,7 @@ struct instance {
  * then belong to the caller, also after a failure.
  */
 int instance_load(const struct settings *settings, uint32_t hash_tables,
-                  struct mapping shared[SHARED_COUNT], struct instance **instance,
+                  struct mapping shared[SHARED_COUNT], struct instance **loaded,
                   struct error *error);
 /* Takes NULL too. What is attached stays. */
 void instance_free(struct instance *instance);

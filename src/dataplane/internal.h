@@ -64,3 +64,4 @@ static inline uint32_t dataplane_jiffies_in(const struct dataplane *dataplane, u
 
 void dataplane_sum_rows(const struct dataplane *dataplane, const struct mapping *counters,
                         uint32_t account, union counter_row *sum);
+void dataplane_describe_devices(struct dataplane *dataplane, const struct dataplane_needs *needs);

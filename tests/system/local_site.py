@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from tools.lab import CHECKOUT, Dielb, OneServer, program, vm, wait_until
 from tools.lab.process import PATIENCE
 

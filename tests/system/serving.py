@@ -14,6 +14,7 @@ import socket
 import struct
 
 import pytest
+
 from tools.lab import Dielb, FrontBox, Load, ModelDie, OneServer, endpoint, wait_until
 
 MODES = ("local", "nat", "direct", "tunnel")

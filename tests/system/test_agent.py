@@ -4,6 +4,7 @@ import socketserver
 import threading
 
 import pytest
+
 from tests.system.routed import SERVICE4, Session, Site, both, spread, wait_state
 from tools.lab import endpoint, wait_until
 

@@ -4,10 +4,10 @@ import re
 import time
 
 import pytest
-from tools.bench.shares import CLIENTS, UnequalPair
-from tools.lab import Nginx, wait_until
 
 from serving import FULL, Site
+from tools.bench.shares import CLIENTS, UnequalPair
+from tools.lab import Nginx, wait_until
 
 UNCHECKED = {"type": "none"}
 # Long enough for the difference between the dies to outweigh a busy machine's delays.

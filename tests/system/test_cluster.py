@@ -9,6 +9,7 @@ import struct
 import time
 
 import pytest
+
 from tests.system.routed import (
     PATIENT_CHECK,
     QUICK_CHECK,

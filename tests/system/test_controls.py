@@ -7,9 +7,9 @@ import threading
 import time
 
 import pytest
-from tools.lab import wait_until
 
 from serving import PATIENT_CHECK, Site, all_stay, distinct_modes
+from tools.lab import wait_until
 
 # Dies that come up this soon after the first are not latecomers.
 FOUNDING_SECONDS = 2

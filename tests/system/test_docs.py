@@ -10,6 +10,7 @@ import textwrap
 
 import pytest
 import yaml
+
 from tools.lab import CHECKOUT, program
 
 MANUALS = sorted((CHECKOUT / "man").glob("*.[578]"))

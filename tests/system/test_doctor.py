@@ -7,6 +7,7 @@ import socket
 import sys
 
 import pytest
+
 from tools.lab import Dielb, FrontBox, Nginx, OneServer, program, wait_until
 
 # Unusual, as doctor also looks for the port in the machine's other namespaces.

@@ -7,9 +7,9 @@ import os
 import time
 
 import pytest
-from tools.lab import ModelDie, wait_until
 
 from serving import Site, all_stay, distinct_modes, every_mode
+from tools.lab import ModelDie, wait_until
 
 
 @distinct_modes

@@ -4,9 +4,9 @@ import shutil
 import subprocess
 
 import pytest
-from tools.lab import CHECKOUT, program
 
 from serving import Site
+from tools.lab import CHECKOUT, program
 
 INSTALLED = [
     "sbin/dielbd",

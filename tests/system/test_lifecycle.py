@@ -7,10 +7,10 @@ import signal
 import time
 
 import pytest
-from tools.lab import Load, ModelDie, endpoint, wait_until
 
 import attached
 from serving import FULL, MODES, Site, all_stay, distinct_modes, every_mode
+from tools.lab import Load, ModelDie, endpoint, wait_until
 
 LONG_LIVED = 1000
 ROUNDS = 50 if FULL else 2

@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+
 from tests.system.local_site import Site, Traffic, exchange
 from tools.lab import Nginx, wait_until
 

@@ -8,6 +8,7 @@ import socket
 import ssl
 
 import pytest
+
 from tests.system.local_site import IPPROTO_MPTCP, Site, cpu_list, exchange, go_server
 from tools.lab import Nginx, wait_until
 

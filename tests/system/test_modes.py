@@ -1,6 +1,7 @@
 """nginx through every mode and kind of tunnel, and checks that take the clients' path."""
 
 import pytest
+
 from tests.system.routed import (
     FRONT_MODES,
     QUICK_CHECK,

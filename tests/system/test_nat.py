@@ -3,9 +3,8 @@
 import filecmp
 import re
 
-from tools.lab import Dielb, FrontBox, ModelDie, Nginx, endpoint, wait_until
-
 from serving import FULL, Site, all_stay, every_mode
+from tools.lab import Dielb, FrontBox, ModelDie, Nginx, endpoint, wait_until
 
 
 def curl(site, *words):

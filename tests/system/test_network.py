@@ -5,6 +5,7 @@ import socket
 import struct
 
 import pytest
+
 from tests.system.routed import (
     FRONT_MODES,
     SERVICE4,

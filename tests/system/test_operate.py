@@ -8,10 +8,10 @@ import socket
 import subprocess
 
 import pytest
-from tools.lab import CHECKOUT, endpoint, program, wait_until
 
 from serving import Site
 from terminal import Terminal
+from tools.lab import CHECKOUT, endpoint, program, wait_until
 
 SERVICE = 'w "e" b\\n{x="1"} %s%n 網'
 DIES = ["-d $(touch x) `y` 'z'", "d:é\\ 😀,<3>"]

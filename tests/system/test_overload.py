@@ -7,9 +7,9 @@ import struct
 import time
 
 import pytest
-from tools.lab import wait_until
 
 from serving import FULL, TCP_REPAIR, Site, all_stay, every_mode
+from tools.lab import wait_until
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 TCP_REPAIR_QUEUE, TCP_QUEUE_SEQ, RECEIVE_QUEUE, SEND_QUEUE, REPAIR_OFF_QUIETLY = 20, 21, 1, 2, -1

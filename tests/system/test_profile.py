@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+
 from tools.lab import Dielb, Nginx, OneServer, program
 
 SPIN = "import time\nwhile time.process_time() < 0.5: pass"

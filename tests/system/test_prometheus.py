@@ -7,9 +7,9 @@ import urllib.parse
 
 import pytest
 import yaml
-from tools.lab import CHECKOUT, wait_until
 
 from serving import Site
+from tools.lab import CHECKOUT, wait_until
 
 PACKAGE = CHECKOUT / "tools/package"
 EXPORTER = {"metrics": "127.0.0.1:9477"}

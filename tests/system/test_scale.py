@@ -5,9 +5,8 @@ import os
 import subprocess
 import sys
 
-from tools.lab import CHECKOUT, program
-
 from serving import FULL
+from tools.lab import CHECKOUT, program
 
 
 def test_every_flow_is_held_and_listed_and_every_excess_is_refused(root):

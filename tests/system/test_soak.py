@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-from tools.lab import CHECKOUT
 
 from serving import FULL, PATIENT_CHECK, Site, all_stay
+from tools.lab import CHECKOUT
 
 SANITIZED = CHECKOUT / "build" / "sanitize"
 SECONDS = 600 if FULL else 0

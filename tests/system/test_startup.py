@@ -8,10 +8,10 @@ import stat
 from pathlib import Path
 
 import pytest
-from tools.lab import Dielb, wait_until
 
 import attached
 from serving import Site, all_stay, distinct_modes, every_mode
+from tools.lab import Dielb, wait_until
 
 CAP_DAC_READ_SEARCH, CAP_NET_ADMIN, CAP_SYS_PTRACE, CAP_PERFMON, CAP_BPF = 2, 12, 19, 38, 39
 FORWARD_RULES = """

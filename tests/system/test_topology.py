@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+
 from tools.lab import CHECKOUT, program
 
 MACHINES = CHECKOUT.parent / "shared/topologies"

@@ -6,6 +6,7 @@ import socket
 import time
 
 import pytest
+
 from tests.system.routed import (
     FRONT_MODES,
     QUICK_CHECK,

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+
 from tools.lab import Lab, program, vm
 
 pytestmark = pytest.mark.skipif(not vm.inside(), reason="runs in the virtual machine")

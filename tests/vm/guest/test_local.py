@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from tests.system import test_local as local
 from tests.system import test_local_recipes as recipes
 from tests.system.local_site import Site

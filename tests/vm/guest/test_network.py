@@ -1,6 +1,7 @@
 """What takes Debian's kernel: its tunnel devices, VLANs and bonds."""
 
 import pytest
+
 from tests.system.routed import (
     SERVICES,
     Site,

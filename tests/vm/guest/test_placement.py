@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from tools.lab import program, vm
 
 DIES = ["0-1", "2-3", "4-5", "6-7"]

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from tools.lab import CHECKOUT, program, wait_until
 
 UNITS = Path("/etc/systemd/system")

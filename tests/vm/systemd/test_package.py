@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from tests.system.serving import PATIENT_CHECK, Connection, all_stay
 from tools.lab import CHECKOUT, FrontBox, Nginx, vm, wait_until
 

@@ -20,10 +20,9 @@ struct scenario {
     enum traffic traffic;
     enum mode mode;
     uint32_t flows; /* established before the timing */
-    bool v6, udp;
+    bool v6, udp, two_cpus;
     enum policy policy;
     uint32_t services, dies; /* 0: 1 and 4 */
-    bool two_cpus;
 };
 
 struct scenario_name {
