@@ -16,7 +16,10 @@ function(dielb_bpf_skeleton name type)
     OUTPUT ${name}.skel.h ${name}.bpf.o
     COMMAND ${BPF_CLANG} ${flags} -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${name}.bpf.o
     COMMAND ${LLVM_STRIP} -g ${name}.bpf.o
-    COMMAND ${BPFTOOL} gen skeleton ${name}.bpf.o name ${type} > ${name}.skel.h
+    # Generated code is not ours to lint.
+    COMMAND echo // NOLINTBEGIN > ${name}.skel.h
+    COMMAND ${BPFTOOL} gen skeleton ${name}.bpf.o name ${type} >> ${name}.skel.h
+    COMMAND echo // NOLINTEND >> ${name}.skel.h
     DEPENDS ${name}.bpf.c ${ARGN})
   add_custom_target(${name}_skeleton DEPENDS ${name}.skel.h)
 endfunction()

@@ -9,10 +9,6 @@
 
 #include "base/memory.h"
 #include "dataplane/options.h"
-
-/* The analyzer takes a function from a system header to free nothing, and sees a leak. */
-struct bpf_object_skeleton;
-void bpf_object__destroy_skeleton(struct bpf_object_skeleton *s);
 #include "dielb.skel.h"
 
 const char *const shared_map_names[SHARED_COUNT] = {SHARED_MAPS(DIELB_AS_NAME)};
