@@ -55,15 +55,19 @@ def sequence_numbers(sock):
     return numbers
 
 
-def flood(site, flags, count):
-    """Each segment has an address and port of its own."""
+def deaf_senders(site):
+    """Before any real client starts, which could take a new address for its own."""
     sources = site.net.add_sources(4)
     site.client.run("nft", "--file", "-", stdin=DEAF.format(*map(", ".join, sources)))
-    senders = [
+    return [
         Sender(site.client, source, address)
         for address, family in zip(site.addresses, sources, strict=True)
         for source in family
     ]
+
+
+def flood(senders, flags, count):
+    """Each segment has an address and port of its own."""
     chance, began = random.Random(1), time.monotonic()
     origins = itertools.product(range(1024, 65536), senders)
     for sent, (port, sender) in enumerate(itertools.islice(origins, count)):
@@ -77,11 +81,11 @@ def flood(site, flags, count):
 @pytest.mark.parametrize("flags", [SYN, ACK], ids=["syn", "ack"])
 def test_a_flood_displaces_nobody_and_real_clients_connect(lab, mode, flags):
     site = Site(lab, mode, policy="round-robin", top={"max-flows": MAX_FLOWS}).start()
-    held = site.hold(100)
+    senders, held = deaf_senders(site), site.hold(100)
     # Closed load, so that a busy machine is not overloaded by the real clients themselves.
     load = site.load(clients=8, think=0.01, path="/now", duration=3600, timeout=60)
 
-    rate = flood(site, flags, 100 * MAX_FLOWS)
+    rate = flood(senders, flags, 100 * MAX_FLOWS)
     report = load.stop()
     fallbacks = site.dielb.status()["services"][0]["fallbacks"]
     print(f"{rate:.0f} a second; {report['failed']} of {report['pages']} failed", report["errors"])
