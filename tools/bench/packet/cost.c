@@ -16,6 +16,7 @@ enum {
     ROUND_PACKETS = 120000,
     ROUND_SYNS = 10000, /* few, so that all rounds together are no flood */
     FLOOD_WARM_UP = 6 * SCENARIO_MAX_FLOWS,
+    RIVAL_PACKETS = 15000000, /* many, since the kernel sleeps before and after each run */
     OPENING_BATCH = 100000,
 };
 
@@ -150,7 +151,7 @@ static void *run_rival(void *context)
 
     measure_pin(1);
     while (!__atomic_load_n(&rival->stop, __ATOMIC_RELAXED))
-        feeder_run(&rival->subject.feeder, ROUND_PACKETS);
+        feeder_run(&rival->subject.feeder, RIVAL_PACKETS);
     return NULL;
 }
 

@@ -13,7 +13,8 @@
 
 enum {
     MANY = SCENARIO_MAX_FLOWS,
-    SOME = 65536
+    SOME = 65536,
+    FEW = 64 /* enough that two CPUs have flows on every die */
 };
 
 static const char usage[] =
@@ -58,9 +59,11 @@ static const struct scenario scenarios[] = {
     {TRAFFIC_SYN, MODE_NAT, MANY, .services = 500, .dies = 16},
     {TRAFFIC_BULK, MODE_LOCAL, 1},
     {TRAFFIC_REQUESTS, MODE_LOCAL, SOME},
-    {TRAFFIC_BULK, MODE_NAT, 1, .two_cpus = true},
+    {TRAFFIC_BULK, MODE_NAT, FEW},
+    {TRAFFIC_BULK, MODE_NAT, FEW, .two_cpus = true},
     {TRAFFIC_BULK, MODE_NAT, SOME, .two_cpus = true},
-    {TRAFFIC_REQUESTS, MODE_NAT, 1, .two_cpus = true},
+    {TRAFFIC_REQUESTS, MODE_NAT, FEW},
+    {TRAFFIC_REQUESTS, MODE_NAT, FEW, .two_cpus = true},
 };
 
 static const struct scenario forwarded = {TRAFFIC_BULK, MODE_NAT, 1, .dies = 1};
