@@ -44,7 +44,7 @@ int host_neighbour_get(struct host *host, int ifindex, const struct address *add
     return netlink_ask(host, &request, read_neighbour, neighbour);
 }
 
-static int update(struct host *host, int ifindex, const struct address *address, unsigned actions)
+int host_neighbour_reprobe(struct host *host, int ifindex, const struct address *address)
 {
     struct netlink_request request;
     struct host_neighbour neighbour;
@@ -52,31 +52,11 @@ static int update(struct host *host, int ifindex, const struct address *address,
 
     if (result < 0 && result != -ENOENT)
         return result;
-    if (neighbour.foreign)
+    if (neighbour.foreign || !(neighbour.state & (NUD_REACHABLE | NUD_STALE | NUD_DELAY)))
         return 0;
     /* Without NLM_F_REPLACE the entry keeps its MAC and its router flag. */
-    if ((actions & REPROBE) && (neighbour.state & (NUD_REACHABLE | NUD_STALE | NUD_DELAY)))
-        begin(&request, RTM_NEWNEIGH, 0, ifindex, address)->ndm_state = NUD_PROBE;
-    else if (actions & RESOLVE)
-        begin(&request, RTM_NEWNEIGH, NLM_F_CREATE, ifindex, address)->ndm_flags = NTF_USE;
-    else
-        return 0;
+    begin(&request, RTM_NEWNEIGH, 0, ifindex, address)->ndm_state = NUD_PROBE;
     return netlink_ask(host, &request, NULL, NULL);
-}
-
-int host_neighbour_reprobe(struct host *host, int ifindex, const struct address *address)
-{
-    return update(host, ifindex, address, REPROBE);
-}
-
-int host_neighbour_resolve(struct host *host, int ifindex, const struct address *address)
-{
-    return update(host, ifindex, address, RESOLVE);
-}
-
-int host_neighbour_refresh(struct host *host, int ifindex, const struct address *address)
-{
-    return update(host, ifindex, address, REPROBE | RESOLVE);
 }
 
 int host_neighbour_add(struct host *host, int ifindex, const struct address *address,

@@ -207,3 +207,37 @@ struct cost measure_cost(const struct scenario *scenario, const struct measure_o
     return (struct cost){measure_median(own.net, options->rounds),
                          measure_median(peer.net, options->rounds)};
 }
+
+static double time_egress(int program, const struct frame *reply)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = reply->bytes, .data_size_in = reply->size,
+                .repeat = ROUND_PACKETS);
+    double start = feeder_cpu_ns();
+
+    if (bpf_prog_test_run_opts(program, &run) != 0)
+        err(EXIT_FAILURE, "cannot run the tc program");
+    return (feeder_cpu_ns() - start) / ROUND_PACKETS;
+}
+
+struct cost measure_egress(const struct scenario *scenario, const struct measure_options *options)
+{
+    measure_pin(0);
+    struct rig *rig = open_rig(scenario);
+    struct subject own = {scenario, feeder_open(rig->xdp, true, rig->ifindex[FRONT]), NULL, {0}};
+    struct segment segment = scenario_from_server(scenario, ACK, 1000);
+    int program = rig_egress_program(rig);
+    uint64_t replies = 0;
+
+    segment.from = scenario_service(scenario, 0);
+    struct frame reply = frame_of(segment);
+    prepare(&own, 0);
+    for (unsigned round = 0; round < options->rounds; round++)
+        own.net[round] = time_egress(program, &reply);
+    const struct snapshot_service *seen = &rig_look(rig)->services[0];
+    for (size_t i = 0; i < seen->die_count; i++)
+        replies += seen->dies[i].packets_out_total;
+    if (replies < ROUND_PACKETS)
+        errx(EXIT_FAILURE, "only %ju replies were seen", (uintmax_t)replies);
+    rig_close(rig);
+    return (struct cost){measure_median(own.net, options->rounds), 0};
+}

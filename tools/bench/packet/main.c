@@ -66,6 +66,7 @@ static const struct scenario scenarios[] = {
     {TRAFFIC_REQUESTS, MODE_NAT, FEW, .two_cpus = true},
 };
 
+static const struct scenario served = {TRAFFIC_BULK, MODE_LOCAL, 1};
 static const struct scenario forwarded = {TRAFFIC_BULK, MODE_NAT, 1, .dies = 1};
 
 typedef struct cost measure_fn(const struct scenario *, const struct measure_options *);
@@ -145,6 +146,7 @@ static void parse_arguments(int argc, char **argv, struct measure_options *optio
 
 int main(int argc, char **argv)
 {
+    static const char egress[] = "local v4 reply at tc, 1 flow";
     static const char forwarding[] = "forwarding over veths, beside nftables DNAT";
     struct measure_options options = {.rounds = 21};
     bool good = true;
@@ -158,6 +160,8 @@ int main(int argc, char **argv)
         if (regexec(&only, name.text, 0, NULL, 0) == 0)
             good &= report(name.text, measure_cost, &scenarios[i], &options);
     }
+    if (regexec(&only, egress, 0, NULL, 0) == 0)
+        good &= report(egress, measure_egress, &served, &options);
     if (regexec(&only, forwarding, 0, NULL, 0) == 0)
         good &= report(forwarding, measure_forwarding, &forwarded, &options);
     regfree(&only);

@@ -14,6 +14,8 @@ struct cost {
 };
 
 struct cost measure_cost(const struct scenario *scenario, const struct measure_options *options);
+/* The tc program that sees a reply in local mode, with the test run's own cost left in. */
+struct cost measure_egress(const struct scenario *scenario, const struct measure_options *options);
 /* Passing a packet from one veth to another, less sending it: dielb, then nftables. */
 struct cost measure_forwarding(const struct scenario *scenario,
                                const struct measure_options *options);
