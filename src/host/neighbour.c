@@ -5,11 +5,6 @@
 
 #include "host/netlink.h"
 
-enum action {
-    REPROBE = 1,
-    RESOLVE = 2
-};
-
 static struct ndmsg *begin(struct netlink_request *request, uint16_t type, uint16_t flags,
                            int ifindex, const struct address *address)
 {

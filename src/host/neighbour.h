@@ -20,10 +20,6 @@ int host_neighbour_get(struct host *host, int ifindex, const struct address *add
 /* Has the kernel verify a known MAC now, while it goes on using it. Does nothing to an entry that
  * is foreign, unresolved or missing. */
 int host_neighbour_reprobe(struct host *host, int ifindex, const struct address *address);
-/* Starts resolution, as a packet to `address` would. Does nothing to a foreign entry. */
-int host_neighbour_resolve(struct host *host, int ifindex, const struct address *address);
-/* Whichever of the two the entry needs, with one look at it. */
-int host_neighbour_refresh(struct host *host, int ifindex, const struct address *address);
 
 /* Makes or replaces a NUD_NOARP entry. With a `mac` of NULL, it has one that no station has. */
 int host_neighbour_add(struct host *host, int ifindex, const struct address *address,

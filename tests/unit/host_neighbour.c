@@ -62,8 +62,9 @@ static void a_silently_changed_mac_is_relearned(void **state)
 
         assert_int_equal(host_neighbour_reprobe(host, near(), &address), 0);
         assert_int_equal(host_neighbour_get(host, near(), &address, &none), -ENOENT);
-        assert_int_equal(host_neighbour_resolve(host, near(), &address), 0);
     }
+    lab_run("set -e; for peer in 192.0.2.2 2001:db8::2; do ip neigh add dev near $peer nud none "
+            "use; done");
     wait_for_mac(host, 1, false);
 
     lab_run("ip -n far link set far address 02:00:00:00:00:02");
@@ -90,13 +91,11 @@ static void other_programs_entries_are_left_alone(void **state)
         uint16_t before = entry(host, &address).state;
 
         assert_int_equal(host_neighbour_reprobe(host, near(), &address), 0);
-        assert_int_equal(host_neighbour_resolve(host, near(), &address), 0);
-        assert_int_equal(host_neighbour_refresh(host, near(), &address), 0);
         assert_true(entry(host, &address).foreign);
         assert_true(address.bytes[3] == 13 || entry(host, &address).state == before);
     }
     struct address router = lab_address("2001:db8::9");
-    assert_int_equal(host_neighbour_refresh(host, near(), &router), 0);
+    assert_int_equal(host_neighbour_reprobe(host, near(), &router), 0);
     lab_run("ip neigh show 2001:db8::9 | grep -q 'router PROBE'");
 }
 

@@ -104,11 +104,6 @@ struct katran katran_open(const char *path, const struct scenario *scenario)
     return katran;
 }
 
-void katran_close(struct katran *katran)
-{
-    bpf_object__close(katran->object);
-}
-
 void katran_end_flood(const struct katran *katran)
 {
     uint32_t key = bpf_map__max_entries(map_named(katran, "vip_map")) + NEW_FLOW_RATE_COUNTER;

@@ -8,7 +8,7 @@ struct katran {
     int program; /* -1 if it was compiled for fewer services */
 };
 
+/* It lasts as long as the process. */
 struct katran katran_open(const char *path, const struct scenario *scenario);
-void katran_close(struct katran *katran);
 /* Past 125,000 new flows in a second it stops recording them. This starts a new second. */
 void katran_end_flood(const struct katran *katran);
