@@ -64,10 +64,11 @@ void log_line(int priority, const char *format, ...)
     if (clock_ms() - rate.window_start_ms >= WINDOW_MS)
         log_flush();
     /* Errors are rare and come from what an operator did, so a storm must not hide them. */
-    if (++rate.lines > (priority == LOG_ERR ? 2 : 1) * LINES_PER_WINDOW) {
+    if (rate.lines >= (priority == LOG_ERR ? 2 : 1) * LINES_PER_WINDOW) {
         rate.held_back++;
         return;
     }
+    rate.lines++;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
