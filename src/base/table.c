@@ -123,3 +123,8 @@ void table_remove(struct table *table, const void *key, size_t size)
     free(entry);
     table->count--;
 }
+
+size_t table_count(const struct table *table)
+{
+    return table->count;
+}

@@ -12,6 +12,7 @@ void table_free(struct table *table);
 void *table_get(const struct table *table, const void *key, size_t size);
 void table_put(struct table *table, const void *key, size_t size, void *value);
 void table_remove(struct table *table, const void *key, size_t size);
+size_t table_count(const struct table *table);
 
 /* Not for keys that an enemy chooses. Stored hashes rely on it staying as it is. */
 uint64_t table_hash(const void *bytes, size_t size, uint64_t seed);

@@ -91,7 +91,7 @@ static int read_file(struct reading *reading, const struct node *root, struct co
 int config_parse(const char *file_name, const void *bytes, size_t size, struct config **config,
                  struct error *error)
 {
-    struct reading reading = {.reader = {file_name, error}};
+    struct reading reading = {.reader = {file_name, error}, .listens = table_new()};
     struct tree tree;
     int result = tree_parse(&reading.reader, bytes, size, &tree);
 
@@ -99,7 +99,7 @@ int config_parse(const char *file_name, const void *bytes, size_t size, struct c
     (*config)->max_flows = DEFAULT_MAX_FLOWS;
     if (!result)
         result = read_file(&reading, tree.root, *config);
-    seen_free(&reading.listens);
+    table_free(reading.listens);
     tree_free(&tree);
     if (result) {
         config_free(*config);

@@ -143,20 +143,22 @@ int keys_read_named(const struct value *value, const char *what,
     const struct reader *reader = &value->reading->reader;
     const struct node *map = value->node;
     struct value item = *value;
-    struct seen names = {0};
+    struct table *names = table_new();
     int result = 0;
 
     for (size_t i = 0; !result && i < map->count; i += 2) {
         const struct node *name = map->items[i];
-        const struct node *first = seen_add(&names, name->text, strlen(name->text), name);
+        const struct node *first = table_get(names, name->text, strlen(name->text));
         const char *fault = name_fault(name->text);
 
+        if (!first)
+            table_put(names, name->text, strlen(name->text), (void *)name);
         item.node = map->items[i + 1];
         if (fault)
             result = message_at(reader, name->line,
                                 "the %s name %s %s; accepted: 1 to %d bytes of printable text",
                                 what, message_quote(name->text).text, fault, MAX_NAME_BYTES);
-        else if (names.count > value->key->most)
+        else if (table_count(names) > value->key->most)
             result = message_at(reader, name->line, "too many %s; at most %u are accepted",
                                 value->key->name, value->key->most);
         else if (!first)
@@ -164,7 +166,7 @@ int keys_read_named(const struct value *value, const char *what,
         else if (i < map->own_count)
             result = refuse_repeated(reader, what, name, first);
     }
-    seen_free(&names);
+    table_free(names);
     return result;
 }
 

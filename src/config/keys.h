@@ -1,8 +1,8 @@
 /* Reads a YAML map into a struct, by a table that defines each key once. */
 #pragma once
 
+#include "base/table.h"
 #include "config/config.h"
-#include "config/seen.h"
 #include "config/tree.h"
 
 struct listen_key {
@@ -14,7 +14,7 @@ struct listen_key {
 struct reading {
     struct reader reader;
     struct config_service *service;
-    struct seen listens; /* struct listen_key to its node */
+    struct table *listens; /* struct listen_key to its node */
     size_t dies, prefixes;
 };
 

@@ -3,7 +3,7 @@
 struct walk {
     const struct reading *reading;
     const struct config_service *service;
-    struct seen targets;
+    struct table *targets; /* a set */
     size_t pairs;
 };
 
@@ -14,7 +14,7 @@ static int check_pair(struct walk *walk, const struct config_die *die, struct en
     const struct node *listen = NULL;
 
     if (walk->service->mode == MODE_NAT)
-        listen = seen_find(&walk->reading->listens, &key, sizeof(key));
+        listen = table_get(walk->reading->listens, &key, sizeof(key));
     if (listen)
         return message_at(reader, die->line,
                           "the target %s is also a listen address, on line %u; nat mode accepts "
@@ -25,8 +25,8 @@ static int check_pair(struct walk *walk, const struct config_die *die, struct en
                           "too many pairs of a listen address and a target in the file; at most %d "
                           "are accepted",
                           MAX_PAIRS);
-    seen_slot(&walk->targets, &target, sizeof(target));
-    if (walk->targets.count > MAX_TARGETS)
+    table_put(walk->targets, &target, sizeof(target), NULL);
+    if (table_count(walk->targets) > MAX_TARGETS)
         return message_at(reader, die->line,
                           "too many distinct targets in the file; at most %d are accepted",
                           MAX_TARGETS);
@@ -54,7 +54,7 @@ static int check_listen(struct walk *walk, const struct config_die *die,
 
 int pairs_check(const struct reading *reading, const struct config *config)
 {
-    struct walk walk = {.reading = reading};
+    struct walk walk = {.reading = reading, .targets = table_new()};
     int result = 0;
 
     for (size_t s = 0; !result && s < config->service_count; s++) {
@@ -65,6 +65,6 @@ int pairs_check(const struct reading *reading, const struct config *config)
             for (size_t l = 0; !result && l < service->listen_count; l++)
                 result = check_listen(&walk, &service->dies[d], &service->listens[l]);
     }
-    seen_free(&walk.targets);
+    table_free(walk.targets);
     return result;
 }

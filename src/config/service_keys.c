@@ -67,13 +67,14 @@ static int read_listen(const struct value *value)
         return keys_refuse(value, "a wildcard only with mode: local; name the address");
 
     struct listen_key key = {*listen, (uint16_t)service->protocol};
-    const struct node *first = seen_add(&value->reading->listens, &key, sizeof(key), value->node);
+    const struct node *first = table_get(value->reading->listens, &key, sizeof(key));
     if (first)
         return message_at(&value->reading->reader, value->node->line,
                           "repeated listen address %s, first on line %u; an address, port and "
                           "protocol are accepted once",
                           endpoint_text(listen).text, first->line);
-    return keys_limit(value, value->reading->listens.count, MAX_LISTENS, "listen addresses");
+    table_put(value->reading->listens, &key, sizeof(key), (void *)value->node);
+    return keys_limit(value, table_count(value->reading->listens), MAX_LISTENS, "listen addresses");
 }
 
 static int read_listens(const struct value *value)

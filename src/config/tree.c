@@ -5,7 +5,7 @@
 #include <yaml.h>
 
 #include "base/memory.h"
-#include "config/seen.h"
+#include "base/table.h"
 
 struct builder {
     const struct reader *reader;
@@ -13,7 +13,7 @@ struct builder {
     size_t size;
     yaml_parser_t parser;
     struct tree *tree;
-    struct seen anchors;
+    struct table *anchors;
     struct node *open[TREE_MAX_DEPTH];
     size_t depth, expanded_nodes;
 };
@@ -96,7 +96,7 @@ static int add_node(struct builder *builder, enum node_kind kind, unsigned line,
         return message_at(builder->reader, line,
                           "YAML tags are not accepted; text that starts with '!' needs quotes");
     if (anchor)
-        *seen_slot(&builder->anchors, anchor, strlen((const char *)anchor)) = node;
+        table_put(builder->anchors, anchor, strlen((const char *)anchor), node);
     return attach(builder, node, line);
 }
 
@@ -120,7 +120,7 @@ static int add_scalar(struct builder *builder, const yaml_event_t *event, unsign
 
 static int add_alias(struct builder *builder, const char *anchor, unsigned line)
 {
-    const struct node *node = seen_find(&builder->anchors, anchor, strlen(anchor));
+    const struct node *node = table_get(builder->anchors, anchor, strlen(anchor));
 
     /* A node that is still open has no size yet: the alias would make a cycle. */
     if (!node || !node->expanded_nodes)
@@ -234,10 +234,11 @@ int tree_parse(const struct reader *reader, const void *bytes, size_t size, stru
     if (!yaml_parser_initialize(&builder.parser))
         return syntax_error(&builder);
     yaml_parser_set_input_string(&builder.parser, (const unsigned char *)builder.bytes, size);
+    builder.anchors = table_new();
 
     int result = take_events(&builder);
     yaml_parser_delete(&builder.parser);
-    seen_free(&builder.anchors);
+    table_free(builder.anchors);
     return result;
 }
 

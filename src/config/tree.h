@@ -24,8 +24,7 @@ struct node {
     unsigned line;
     const struct node **items; /* of a map: key, value, key, value...; a key is text or empty */
     size_t count;
-    size_t
-        own_count; /* the items after these came from a merge key, and give way to earlier ones */
+    size_t own_count; /* later items came from a merge key, and give way to earlier ones */
     size_t expanded_nodes;
     struct node *older; /* chains every node, for tree_free() */
     char text[];        /* "" in a list or map */
