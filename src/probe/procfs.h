@@ -33,5 +33,3 @@ struct procfs_thread {
 struct procfs_thread procfs_thread(pid_t pid, pid_t tid);
 /* The number after `key` in `text`. */
 bool procfs_number(const char *text, const char *key, int base, uint64_t *value);
-/* 0 if the clock cannot be read. */
-uint64_t procfs_clock_ns(clockid_t clock);

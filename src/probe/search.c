@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "probe/procfs.h"
 
@@ -211,7 +212,7 @@ static void examine_holder(struct search *search, struct process *process)
     DIR *list = procfs_list("/proc/%d/task", process->pid);
     uint64_t started_ms = procfs_thread(process->pid, process->pid).started_ms;
 
-    process->is_new = procfs_clock_ns(CLOCK_BOOTTIME) / 1000000 < started_ms + NEW_PROCESS_MS;
+    process->is_new = clock_ns(CLOCK_BOOTTIME) / 1000000 < started_ms + NEW_PROCESS_MS;
     for (int tid; procfs_next(&list, &tid);)
         *APPEND(process->threads, process->thread_count) = (struct thread){tid, -1};
     qsort(process->sockets, process->socket_count, sizeof(*process->sockets), compare_inodes);
@@ -242,7 +243,7 @@ static void *run(void *context)
     }
     if (result->count)
         qsort(result->holdings, result->count, sizeof(*result->holdings), compare_holdings);
-    result->cpu_ms = procfs_clock_ns(CLOCK_THREAD_CPUTIME_ID) / 1000000;
+    result->cpu_ms = clock_ns(CLOCK_THREAD_CPUTIME_ID) / 1000000;
     return NULL;
 }
 
@@ -275,7 +276,7 @@ struct search *search_start(uint64_t *inodes, size_t count, bool thorough)
 
 bool search_finish(struct search *search, unsigned wait_ms, struct search_result *result)
 {
-    uint64_t ns = procfs_clock_ns(CLOCK_MONOTONIC) + wait_ms * UINT64_C(1000000);
+    uint64_t ns = clock_ns(CLOCK_MONOTONIC) + wait_ms * UINT64_C(1000000);
     struct timespec limit = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
 
     if (pthread_clockjoin_np(search->thread, NULL, CLOCK_MONOTONIC, &limit) != 0)

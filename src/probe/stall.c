@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "probe/procfs.h"
 
@@ -102,7 +103,7 @@ static uint64_t workers_cpu_ns(const struct listener *listener)
         clockid_t clock;
 
         if (clock_getcpuclockid(listener->workers[i].pid, &clock) == 0)
-            sum += procfs_clock_ns(clock);
+            sum += clock_ns(clock);
     }
     return sum;
 }

@@ -2,8 +2,8 @@
 
 #include <numa.h>
 #include <sys/mman.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "topology/bind.h"
 
@@ -45,24 +45,16 @@ static void sweep(struct buffer *buffer)
 }
 
 /* The thread's own clock leaves out the time that other programs had the CPU. */
-static double thread_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 static double ns_per_line(struct buffer *buffer, void (*batch)(struct buffer *))
 {
-    double start = thread_ns(), spent, lines = 0;
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID), spent, lines = 0;
 
     do {
         batch(buffer);
         lines += BATCH_LINES;
-        spent = thread_ns() - start;
+        spent = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
     } while (spent < TRIAL_NS);
-    return spent / lines;
+    return (double)spent / (double)lines;
 }
 
 static struct line *allocate(const struct topology *topology, int node)
@@ -79,8 +71,7 @@ static struct line *allocate(const struct topology *topology, int node)
     if (!lines || lines == MAP_FAILED)
         return NULL;
     madvise(lines, BUFFER_BYTES, MADV_HUGEPAGE);
-    /* A full-period generator: one cycle through every line, in no order a prefetcher can follow.
-     */
+    /* A full-period generator: one cycle through every line, which no prefetcher can follow. */
     for (uint64_t i = 0; i < LINES; i++)
         lines[i].next = (i * 1664525 + 1013904223) % LINES;
     return lines;
