@@ -1,26 +1,8 @@
-#include <ftw.h>
-#include <sys/stat.h>
-
 #include "probe/load.h"
 #include "probe_support.h"
+#include "scratch.h"
 
 static char root[] = "/tmp/dielb-load-XXXXXX";
-
-static void put(const char *name, const char *text)
-{
-    char path[200];
-
-    snprintf(path, sizeof(path), "%s/%s", root, name);
-    for (char *slash = path + sizeof(root); (slash = strchr(slash, '/')); *slash++ = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
-
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
-}
 
 static const cpu_set_t *set(const char *text)
 {
@@ -38,15 +20,16 @@ static void cpu_time_is_summed_and_never_falls(void **state)
     (void)state;
     load_read(load);
     assert_false(load_time(load, set("0"), &time));
-    put("proc/stat", "cpu  9 9 9 9 9 9 9 9 9 9\ncpu0 1 2 3 100 50 4 5 6 1 1\n"
-                     "cpu7 10 0 0 10 0 0 0 0 0 0\ncpu9999 1 1 1 1 1 1 1 1\nintr 5\n");
+    scratch_put(root, "proc/stat",
+                "cpu  9 9 9 9 9 9 9 9 9 9\ncpu0 1 2 3 100 50 4 5 6 1 1\n"
+                "cpu7 10 0 0 10 0 0 0 0 0 0\ncpu9999 1 1 1 1 1 1 1 1\nintr 5");
     load_read(load);
     assert_true(load_time(load, set("0-7"), &time));
     assert_int_equal(time.busy_ms, 310);
     assert_int_equal(time.total_ms, 1910);
     assert_false(load_time(load, set("1-6"), &time));
 
-    put("proc/stat", "cpu0 1 2 3 100 40 4 5 6 1 1\n");
+    scratch_put(root, "proc/stat", "cpu0 1 2 3 100 40 4 5 6 1 1");
     load_read(load);
     assert_true(load_time(load, set("0-7"), &time));
     assert_int_equal(time.total_ms, 1910);
@@ -60,8 +43,10 @@ static void pages_are_summed_or_missing(void **state)
     struct load_pages pages;
 
     (void)state;
-    put("sys/devices/system/node/node0/numastat", "numa_hit 9\nlocal_node 100\nother_node 5\n");
-    put("sys/devices/system/node/node2/numastat", "numa_hit 9\nlocal_node 20\nother_node 1\n");
+    scratch_put(root, "sys/devices/system/node/node0/numastat",
+                "numa_hit 9\nlocal_node 100\nother_node 5");
+    scratch_put(root, "sys/devices/system/node/node2/numastat",
+                "numa_hit 9\nlocal_node 20\nother_node 1");
     load_read(load);
     assert_true(load_pages(load, set("0,2"), &pages));
     assert_int_equal(pages.local, 120);
@@ -83,14 +68,6 @@ static void this_machine_is_read(void **state)
     load_free(load);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +80,6 @@ int main(void)
         return 1;
 
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    scratch_remove(root);
     return failures;
 }

@@ -5,14 +5,13 @@
 
 #include <cmocka.h>
 #include <errno.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "scratch.h"
 #include "topology/sysfs.h"
 #include "topology/tuning.h"
 
@@ -122,20 +121,6 @@ struct machine {
 #define IRQ_42 "proc/irq/42/smp_affinity"
 #define XPS_0 "sys/class/net/eth0/queues/tx-0/xps_cpus"
 
-static void put(const struct machine *machine, const char *name, const char *text)
-{
-    struct sysfs_path path = sysfs_path("%s/%s", machine->root, name);
-
-    for (char *slash = path.text; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path.text, 0700);
-    }
-    FILE *file = fopen(path.text, "w");
-    assert_non_null(file);
-    fprintf(file, "%s\n", text);
-    fclose(file);
-}
-
 static void assert_holds(const struct machine *machine, const char *name, const char *text)
 {
     struct sysfs_line line;
@@ -166,23 +151,17 @@ static int make_machine(void **state)
     snprintf(machine->root, sizeof(machine->root), "/tmp/dielb-tuning-XXXXXX");
     assert_non_null(mkdtemp(machine->root));
     for (size_t i = 0; i < COUNT_OF(files); i++)
-        put(machine, files[i][0], files[i][1]);
+        scratch_put(machine->root, files[i][0], files[i][1]);
     machine->topology = load("numa:2 pu:40");
     assert_int_equal(nic_read(machine->root, "eth0", &machine->nic, &error), 0);
     machine->plan = plan_make(machine->topology, &machine->nic, 1);
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
 static int remove_machine(void **state)
 {
     struct machine *machine = *state;
-    int result = nftw(machine->root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    int result = scratch_remove(machine->root);
 
     free(machine->plan.settings);
     free(machine->nic.irqs);
@@ -203,7 +182,7 @@ static void revert_restores_what_the_first_apply_found(void **state)
     assert_holds(machine, IRQ_42, "00000001");
     assert_holds(machine, XPS_0, "0000ffff,ffffff00,00000000");
 
-    put(machine, IRQ_41, "8");
+    scratch_put(machine->root, IRQ_41, "8");
     assert_int_equal(tuning_apply(machine->root, &machine->plan, &changed, &error), 0);
     assert_int_equal(changed, 1);
 
@@ -212,7 +191,7 @@ static void revert_restores_what_the_first_apply_found(void **state)
     assert_holds(machine, IRQ_42, "00000002");
     assert_holds(machine, XPS_0, "00000000");
 
-    put(machine, IRQ_41, "8");
+    scratch_put(machine->root, IRQ_41, "8");
     assert_int_equal(tuning_revert(machine->root, &changed, &error), 0);
     assert_int_equal(changed, 0);
 }
