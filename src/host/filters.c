@@ -5,12 +5,6 @@
 
 #include "host/netlink.h"
 
-static void note_filter(const struct nlmsghdr *reply, void *found)
-{
-    (void)reply;
-    *(bool *)found = true;
-}
-
 static bool has_filters_at(struct host *host, int ifindex, uint32_t direction)
 {
     struct netlink_request request;
@@ -19,7 +13,7 @@ static bool has_filters_at(struct host *host, int ifindex, uint32_t direction)
 
     header->tcm_ifindex = ifindex;
     header->tcm_parent = TC_H_MAKE(TC_H_CLSACT, direction);
-    return netlink_ask(host, &request, note_filter, &found) < 0 || found;
+    return netlink_ask(host, &request, netlink_note_reply, &found) < 0 || found;
 }
 
 bool host_has_tc_filters(struct host *host, int ifindex)

@@ -45,7 +45,7 @@ static const char *const nft_kinds[UINT8_MAX + 1] = {
 struct nft_chain {
     char table[NFT_NAME_MAXLEN], name[NFT_NAME_MAXLEN];
     uint8_t family;
-    bool drops, dormant, has_rules;
+    bool drops, dormant;
 };
 
 static const struct nlattr *nft_find(const struct nlmsghdr *reply, uint16_t type)
@@ -84,16 +84,11 @@ static void nft_read_table(const struct nlmsghdr *reply, void *chain)
         ntohl(netlink_u32(nft_find(reply, NFTA_TABLE_FLAGS), 0)) & NFT_TABLE_F_DORMANT;
 }
 
-static void nft_read_rule(const struct nlmsghdr *reply, void *chain)
-{
-    (void)reply;
-    ((struct nft_chain *)chain)->has_rules = true;
-}
-
 /* A chain that is deleted meanwhile has no rules, so failures need no handling. */
 static bool nft_chain_acts(struct host *netfilter, struct nft_chain *chain)
 {
     struct netlink_request request;
+    bool has_rules = false;
 
     nft_begin(&request, NFT_MSG_GETTABLE, chain->family);
     mnl_attr_put_strz(&request.header, NFTA_TABLE_NAME, chain->table);
@@ -104,8 +99,8 @@ static bool nft_chain_acts(struct host *netfilter, struct nft_chain *chain)
     request.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
     mnl_attr_put_strz(&request.header, NFTA_RULE_TABLE, chain->table);
     mnl_attr_put_strz(&request.header, NFTA_RULE_CHAIN, chain->name);
-    netlink_ask(netfilter, &request, nft_read_rule, chain);
-    return chain->has_rules;
+    netlink_ask(netfilter, &request, netlink_note_reply, &has_rules);
+    return has_rules;
 }
 
 static int read_nftables(struct host_firewall *firewall, struct error *error)

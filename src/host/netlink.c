@@ -82,6 +82,12 @@ int netlink_ask(struct host *host, struct netlink_request *request, netlink_repl
     return !result && interrupted ? -EAGAIN : result;
 }
 
+void netlink_note_reply(const struct nlmsghdr *reply, void *found)
+{
+    (void)reply;
+    *(bool *)found = true;
+}
+
 int netlink_dump(struct host *host, struct netlink_request *request, netlink_reply_fn *visit,
                  struct netlink_list *list)
 {

@@ -16,7 +16,7 @@ struct netlink_request {
     char payload[1024];
 };
 
-/* An array under construction, for APPEND. */
+/* An array under construction, for netlink_append(). */
 struct netlink_list {
     void *items;
     size_t count;
@@ -30,6 +30,8 @@ void *netlink_begin(struct netlink_request *request, uint16_t type, uint16_t fla
 /* Reads to the end of the answer. `visit` may be NULL, and must not use the handle. */
 int netlink_ask(struct host *host, struct netlink_request *request, netlink_reply_fn *visit,
                 void *context);
+/* A `visit` that only sets the bool that it gets as context. */
+void netlink_note_reply(const struct nlmsghdr *reply, void *found);
 /* Runs a dump into an empty list, which `visit` gets as context. A failure leaves it empty. */
 int netlink_dump(struct host *host, struct netlink_request *request, netlink_reply_fn *visit,
                  struct netlink_list *list);

@@ -43,7 +43,6 @@ struct host_nic host_nic(struct host *host, const char *device)
         snprintf(nic.driver, sizeof(nic.driver), "%.31s", driver.driver);
     if (ask(host, device, &channels)) {
         nic.rx_queues = channels.combined_count + channels.rx_count;
-        nic.tx_queues = channels.combined_count + channels.tx_count;
         nic.max_queues = channels.max_combined ? channels.max_combined : channels.max_rx;
     }
     return nic;

@@ -11,8 +11,8 @@
 struct host_nic {
     char driver[32];
     bool tx_checksum, gro, lro, strips_vlan, inserts_vlan;
-    unsigned rx_queues, tx_queues; /* in use; a combined channel counts for both */
-    unsigned max_queues;           /* the most receive queues that it can have */
+    unsigned rx_queues;  /* in use, combined channels included */
+    unsigned max_queues; /* the most receive queues that it can have */
 };
 
 struct host_nic_counter {

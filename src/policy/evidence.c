@@ -1,6 +1,5 @@
 #include "policy/evidence.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 

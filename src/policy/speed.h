@@ -3,5 +3,5 @@
 
 #include "policy/weights.h"
 
-/* Sets each output's `speed` (1 for the fastest), latencies and `too_fast`, and `cap_lifted`. */
+/* Sets each output's `speed` (1 for the fastest) and what explains it, and `cap_lifted`. */
 void speed_compare(struct weights_die *dies, size_t count);

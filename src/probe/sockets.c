@@ -98,7 +98,6 @@ static int take_socket(const struct nlmsghdr *header, void *context)
         .inode = socket->idiag_inode,
         .queue = socket->idiag_rqueue,
         .backlog = dump->protocol == IPPROTO_TCP ? socket->idiag_wqueue : 0,
-        .stall_cause = "",
     };
     return mnl_attr_parse(header, sizeof(*socket), take_attribute, listener);
 }

@@ -33,11 +33,6 @@ static struct topology_nic locate(const char *root, const char *name)
     return nic;
 }
 
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
 void topology_find_nics(struct topology *topology, const char *root)
 {
     struct dirent **entries = NULL;
@@ -70,6 +65,11 @@ int nic_queue_of_irq(const char *name)
             return (int)strtol(name + start, NULL, 10);
     }
     return -1;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
 }
 
 static void read_irqs(const char *root, struct nic *nic)
