@@ -87,6 +87,26 @@ static uint64_t *add_row(struct metrics *metrics, enum scope scope, const char *
 
 #define ROW(metrics, scope, ...) add_row(metrics, scope, (const char *const[]){__VA_ARGS__, NULL})
 
+/*
+ * A die's listeners may share an address, and Prometheus takes each series only once. The first
+ * target with an address stands for the rest, and is healthy if they all are.
+ */
+static void copy_target(struct metrics *metrics, const char *service,
+                        const struct snapshot_die *die, size_t index)
+{
+    struct snapshot_target merged = die->targets[index];
+
+    for (size_t i = 0; i < die->target_count; i++) {
+        if (!endpoint_equal(&die->targets[i].endpoint, &merged.endpoint))
+            continue;
+        if (i < index)
+            return;
+        merged.healthy &= die->targets[i].healthy;
+    }
+    fields_target.read(&merged, ROW(metrics, SCOPE_TARGET, "service", service, "die", die->name,
+                                    "target", endpoint_text(&merged.endpoint).text));
+}
+
 static void copy_die(struct metrics *metrics, const char *service, const struct snapshot_die *die)
 {
     uint64_t *histogram = ROW(metrics, SCOPE_RESPONSE, "service", service, "die", die->name);
@@ -95,9 +115,7 @@ static void copy_die(struct metrics *metrics, const char *service, const struct 
     histogram[RESPONSE_BUCKETS] = die->response_ns_total;
     fields_die.read(die, ROW(metrics, SCOPE_DIE, "service", service, "die", die->name));
     for (size_t i = 0; i < die->target_count; i++)
-        fields_target.read(&die->targets[i],
-                           ROW(metrics, SCOPE_TARGET, "service", service, "die", die->name,
-                               "target", endpoint_text(&die->targets[i].endpoint).text));
+        copy_target(metrics, service, die, i);
 }
 
 /* A removed die may outlive the return of its name, and Prometheus takes each series only once. */

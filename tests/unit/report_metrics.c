@@ -82,6 +82,25 @@ static void a_removed_die_never_repeats_a_series(void **state)
     assert_has(text, "dielb_die_removed{service=\"web0\",die=\"1\"} 0\n");
 }
 
+/* Each worker of a die has its own listener, and all of them have the same address. */
+static void targets_that_share_an_address_are_one_series(void **state)
+{
+    struct snapshot snapshot = sample_snapshot(1, 1, MODE_LOCAL);
+    struct snapshot_die *die = snapshot.services->dies;
+    struct snapshot_target first = *die->targets;
+    const char *text;
+
+    (void)state;
+    while (die->target_count < 4)
+        *APPEND(die->targets, die->target_count) = first;
+    die->targets[1].endpoint.port = 81;
+    die->targets[2].healthy = false;
+    text = render(snapshot);
+    assert_int_equal(occurrences(text, "\ndielb_target_up{"), 2);
+    assert_has(text, "target=\"10.2.0.0:8080\"} 0\n");
+    assert_has(text, "target=\"10.2.0.0:81\"} 1\n");
+}
+
 static void pieces_join_without_gaps_or_repeats(void **state)
 {
     size_t families = occurrences(render(sample_snapshot(0, 0, MODE_NAT)), "# TYPE ");
@@ -167,6 +186,7 @@ int main(void)
         cmocka_unit_test(values_carry_the_promised_names),
         cmocka_unit_test(missing_readings_are_left_out),
         cmocka_unit_test(a_removed_die_never_repeats_a_series),
+        cmocka_unit_test(targets_that_share_an_address_are_one_series),
         cmocka_unit_test(pieces_join_without_gaps_or_repeats),
         cmocka_unit_test(the_reference_has_every_metric_and_reason),
         cmocka_unit_test(rules_dashboard_and_reference_name_only_real_metrics),
