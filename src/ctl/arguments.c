@@ -39,7 +39,7 @@ static int refuse_option(const struct invocation *invocation, const struct optio
     char name[64];
     struct suggestion suggestion = {.typed = name};
 
-    if (optopt >= OPTION_SOCKET)
+    if (optopt >= OPTION_SOCKET || optopt == 'h' || optopt == 'V')
         return command_misuse(invocation, "'%s' takes no value", word);
     if (optopt)
         return command_misuse(invocation, "unknown option '-%c'", optopt);

@@ -62,7 +62,9 @@ int main(int argc, char **argv)
     struct error error;
     int action = 0;
 
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+    /* Within a word such as -config, optind has not moved on yet. */
+    for (int option, word = 1; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+         word = optind) {
         switch (option) {
         case 'c':
             paths.config = optarg;
@@ -85,7 +87,7 @@ int main(int argc, char **argv)
             return puts("dielbd " DIELB_VERSION) < 0;
         default:
             return wrong_usage(option == ':' ? "a value is missing after " : "unknown option ",
-                               argv[optind - 1]);
+                               argv[word]);
         }
     }
     if (optind < argc)

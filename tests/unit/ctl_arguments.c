@@ -38,6 +38,7 @@ static void wrong_usage_exits_2_and_names_the_cause(void **state)
         {"drain web", "usage: dielbctl drain SERVICE DIE"},
         {"drain web 0 --timeout 1s", "--timeout needs --wait"},
         {"drain web 0 --wait=1", "takes no value"},
+        {"drain --help=1", "'--help=1' takes no value"},
         {"drain web 0 --wait --timeout soon", "'soon'"},
         {"status a b", "unexpected argument 'b'"},
         {"status \xff", "not valid UTF-8"},
