@@ -13,9 +13,12 @@ static char *printable_copy(const char *text)
     json_t *utf8 = json_string(text);
     char *copy = memory_string(text);
 
-    for (unsigned char *byte = (unsigned char *)copy; *byte; byte++)
+    for (unsigned char *byte = (unsigned char *)copy; *byte; byte++) {
         if (*byte < ' ' || *byte == 0x7f || (*byte > 0x7f && !utf8))
             *byte = '?';
+        else if (*byte == 0xc2 && byte[1] < 0xa0) /* the controls U+0080 to U+009F */
+            byte[0] = byte[1] = '?';
+    }
     json_decref(utf8);
     return copy;
 }

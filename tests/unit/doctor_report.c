@@ -30,6 +30,8 @@ static void any_bytes_stay_text(void **state)
     assert_string_equal(json_string_value(json_object_get(finding, "text")), "a??[2J?");
     assert_string_equal(json_string_value(json_object_get(finding, "remedy")), "caf\xc3\xa9 \"b\"");
     json_decref(json);
+    doctor_report_add(&report, "xdp", DOCTOR_FAULT, "\xc2\x9bJ \xc2\xa9", "");
+    assert_string_equal(report.findings[1].text, "??J \xc2\xa9");
     doctor_report_free(&report);
 }
 
