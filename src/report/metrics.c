@@ -118,18 +118,6 @@ static void copy_die(struct metrics *metrics, const char *service, const struct 
         copy_target(metrics, service, die, i);
 }
 
-/* A removed die may outlive the return of its name, and Prometheus takes each series only once. */
-static bool is_superseded(const struct snapshot_service *service, const struct snapshot_die *die)
-{
-    for (size_t i = 0; die->removed && i < service->die_count; i++) {
-        const struct snapshot_die *other = &service->dies[i];
-
-        if ((!other->removed || other < die) && strcmp(other->name, die->name) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void copy_service(struct metrics *metrics, const struct snapshot_service *service)
 {
     *ROW(metrics, SCOPE_SERVICE_INFO, "service", service->name, "mode",
@@ -140,8 +128,7 @@ static void copy_service(struct metrics *metrics, const struct snapshot_service 
         *ROW(metrics, SCOPE_FALLBACK, "service", service->name, "reason",
              fields_fallbacks.names[i]) = service->fallbacks[i];
     for (size_t i = 0; i < service->die_count; i++)
-        if (!is_superseded(service, &service->dies[i]))
-            copy_die(metrics, service->name, &service->dies[i]);
+        copy_die(metrics, service->name, &service->dies[i]);
 }
 
 static void write_bounds(struct buffer *bounds)

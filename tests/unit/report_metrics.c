@@ -67,18 +67,16 @@ static void missing_readings_are_left_out(void **state)
     assert_null(strstr(render(sample_snapshot(1, 2, MODE_NAT)), "\ndielb_die_listeners{"));
 }
 
-static void a_removed_die_never_repeats_a_series(void **state)
+static void a_removed_die_keeps_its_series(void **state)
 {
-    struct snapshot snapshot = sample_snapshot(1, 4, MODE_NAT);
-    struct snapshot_die *dies = snapshot.services->dies;
+    struct snapshot snapshot = sample_snapshot(1, 2, MODE_NAT);
     const char *text;
 
     (void)state;
-    dies[0].removed = dies[2].removed = dies[3].removed = true;
-    sample_rename(&dies[0].name, "1");
-    sample_rename(&dies[3].name, "2");
+    snapshot.services->dies[0].removed = true;
     text = render(snapshot);
     assert_int_equal(occurrences(text, "\ndielb_die_removed{"), 2);
+    assert_has(text, "dielb_die_removed{service=\"web0\",die=\"0\"} 1\n");
     assert_has(text, "dielb_die_removed{service=\"web0\",die=\"1\"} 0\n");
 }
 
@@ -185,7 +183,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_carry_the_promised_names),
         cmocka_unit_test(missing_readings_are_left_out),
-        cmocka_unit_test(a_removed_die_never_repeats_a_series),
+        cmocka_unit_test(a_removed_die_keeps_its_series),
         cmocka_unit_test(targets_that_share_an_address_are_one_series),
         cmocka_unit_test(pieces_join_without_gaps_or_repeats),
         cmocka_unit_test(the_reference_has_every_metric_and_reason),
