@@ -23,6 +23,6 @@ control_sink_fn control_collect;
  */
 int control_ask(const struct control_client *client, const struct control_request *request,
                 control_sink_fn *sink, void *context, struct error *error);
-/* Asks for JSON. The caller gives `*reply` to json_decref. */
+/* Asks for JSON. The caller gives `*reply`, which is NULL after a failure, to json_decref. */
 int control_ask_json(const struct control_client *client, struct control_request request,
                      json_t **reply, struct error *error);

@@ -119,14 +119,8 @@ int control_listener_set_group(struct control_listener *listener, const char *na
         listener->group = group;
         return 0;
     }
-    if (errno != EPERM)
-        return error_system(error, -errno, "cannot set the group of %s", path);
-    /* The default group may appear while the daemon runs; that must not fail every reload. */
-    if (!name && listener->group == NO_GROUP)
-        return 0;
-    return error_set(error, -EPERM,
-                     "control-group: changing it takes CAP_CHOWN, which dielbd holds only while "
-                     "it starts; restart dielbd");
+    return error_system(error, -errno, "cannot set the group of %s%s", path,
+                        errno == EPERM ? ", which takes CAP_CHOWN" : "");
 }
 
 void control_listener_close(struct control_listener *listener)

@@ -42,12 +42,13 @@ struct control_frame {
     uint32_t type, size;
 };
 
+struct json_t;
+
 int control_address(const char *path, struct sockaddr_un *address, struct error *error);
 
 /* Returns the size of the line, with its newline. */
 int control_request_encode(const struct control_request *request, char line[CONTROL_REQUEST_BYTES],
                            struct error *error);
 /* The request's texts point into `*owner`, which goes to json_decref even after a failure. */
-struct json_t;
 int control_request_decode(const char *line, size_t size, struct control_request *request,
                            struct json_t **owner, struct error *error);

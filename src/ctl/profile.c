@@ -57,9 +57,7 @@ static struct moment take_readings(struct profiler *profiler)
     /* The daemon comes first, as only it can be slow. */
     if (control_ask_json(&profiler->invocation->daemon,
                          (struct control_request){.command = "status"}, &status,
-                         &profiler->no_bytes))
-        status = NULL;
-    else
+                         &profiler->no_bytes) == 0)
         error_set(&profiler->no_bytes, 0, "no local service has a die on these CPUs");
     clock_gettime(CLOCK_REALTIME, &now);
     moment.unix_ms = (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
@@ -210,12 +208,10 @@ static void watch(struct profiler *profiler, uint32_t interval_ms, unsigned long
 
 static int run(const struct invocation *invocation)
 {
-    const char *interval = command_option(invocation, "interval");
     const char *count_text = command_option(invocation, "count");
     unsigned long count = count_text ? strtoul(count_text, NULL, 10) : 0;
     struct profiler profiler = {.invocation = invocation};
     uint32_t interval_ms = 1000;
-    struct error error;
 
     if (count_text && (!*count_text || count_text[strspn(count_text, "0123456789")]))
         return command_misuse(invocation, "--count takes a whole number, not '%s'", count_text);
@@ -223,8 +219,8 @@ static int run(const struct invocation *invocation)
         return profile_compare(invocation, count_text ? count : DEFAULT_FUNCTIONS);
     if (invocation->operand_count)
         return command_misuse(invocation, "recordings go with --compare");
-    if (interval && config_parse_duration(interval, &interval_ms, &error))
-        return command_misuse(invocation, "--interval: %s", error.text);
+    if (!command_duration(invocation, "interval", &interval_ms))
+        return EXIT_USAGE;
     if (interval_ms < SHORTEST_INTERVAL_MS)
         return command_misuse(invocation, "--interval must be %dms or more", SHORTEST_INTERVAL_MS);
 

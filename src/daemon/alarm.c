@@ -13,21 +13,11 @@ static const struct {
     const char *name, *meaning, *unit;
 } words[ALARM_COUNT] = {
     [ALARM_TABLE_FULL] = {"flow table full",
-                          "connections are refused or go untracked; raise "
-                          "max-flows",
+                          "connections are refused or go untracked; raise max-flows",
                           "refused or untracked"},
     [ALARM_FLOOD] = {"flood", "new connections are placed by hash", "placed by hash"},
     [ALARM_NO_ROUTE] = {"no route", "packets are dropped; dielbctl trace shows which", "dropped"},
 };
-
-uint64_t alarms_count_flows(const struct model *model)
-{
-    uint64_t flows = 0;
-
-    for (uint32_t id = 0; id < model->roster.account_end; id++)
-        flows += readings_connections(model->dataplane, id);
-    return flows;
-}
 
 static void read_counters(const struct model *model, uint64_t counts[ALARM_COUNT])
 {
@@ -58,7 +48,7 @@ void alarms_check(struct alarms *alarms, const struct model *model)
             if (!alarm->quiet_checks_left) {
                 alarm->at_start = alarm->seen;
                 log_warning("%s, with %" PRIu64 " flows and max-flows %u: %s", words[i].name,
-                            alarms_count_flows(model), model->config->max_flows, words[i].meaning);
+                            model_count_flows(model), model->config->max_flows, words[i].meaning);
             }
             alarm->quiet_checks_left = QUIET_CHECKS;
         } else if (alarm->quiet_checks_left && !--alarm->quiet_checks_left) {

@@ -23,5 +23,3 @@ struct alarms {
 };
 
 void alarms_check(struct alarms *alarms, const struct model *model);
-/* Connections in the table. */
-uint64_t alarms_count_flows(const struct model *model);

@@ -70,9 +70,7 @@ static int apply(struct balancer *balancer, struct config *config, struct survey
     }
     model_adopt(model, config, survey);
     /* The dies that a file adds may be all that it has, so the plan waits to know them. */
-    if (balancer->sensors.listeners)
-        listeners_be_patient(balancer->sensors.listeners);
-    sensors_scan(&balancer->sensors, model, clock_ms());
+    sensors_scan(&balancer->sensors, model, true);
     code = commit(balancer, error);
     upkeep_pause_resize(balancer);
     /* Only a kernel that is out of memory fails this late, and the old config is gone. */
@@ -106,8 +104,6 @@ static int open_state(struct balancer *balancer, const char *pin_dir, struct err
     if (code < 0)
         return code;
     roster_open(&model->roster, model->dataplane);
-    model->changed = upkeep_publish_soon;
-    model->context = balancer;
     model->monitors = (struct monitors){.roster = &model->roster,
                                         .host = model->host,
                                         .changed = upkeep_publish_soon,
@@ -188,12 +184,11 @@ int balancer_reload(struct balancer *balancer, struct error *error)
     int code = reload(balancer, error);
 
     balancer->last_reload_successful = code == 0;
-    if (code == 0) {
-        log_flush();
-        log_info("reloaded %s", balancer->config_path);
-        return 0;
+    if (code < 0) {
+        log_error("reload failed: %s", error->text);
+        return code;
     }
-    log_error("reload failed: %s", error->text);
-    /* A bad file is a failure, not a wrong request. */
-    return -ECANCELED;
+    log_flush();
+    log_info("reloaded %s", balancer->config_path);
+    return 0;
 }

@@ -34,8 +34,7 @@ int balancer_check_filter(struct balancer *balancer, const struct balancer_filte
 static bool passes(const struct balancer_filter *filter, const char *service,
                    const struct endpoint *client)
 {
-    return (!filter->service[0] || strcmp(filter->service, "*") == 0 ||
-            strcmp(filter->service, service) == 0) &&
+    return (!filter->service[0] || strcmp(filter->service, service) == 0) &&
            (!filter->client.address.family || prefix_contains(&filter->client, &client->address));
 }
 
@@ -89,14 +88,11 @@ bool balancer_walk_flows(struct balancer *balancer, const struct balancer_filter
 static void name_trace(void *context, const struct trace_record *record,
                        const struct endpoint *client)
 {
-    static const enum trace_verdict verdicts[] = {[TRACE_KIND_CHOICE] = TRACE_CHOICE,
-                                                  [TRACE_KIND_FALLBACK] = TRACE_FALLBACK,
-                                                  [TRACE_KIND_DROP] = TRACE_DROP};
     const struct balancer *balancer = context;
     const struct roster *roster = &balancer->model.roster;
     const struct endpoint_record *dialled = roster_endpoint(roster, record->endpoint);
     struct snapshot_trace named = {
-        .verdict = verdicts[record->kind],
+        .verdict = record->kind,
         .reason = record->reason,
         .service = roster_account(roster, dialled->service)->name,
         .die = roster_account(roster, record->die)->name,

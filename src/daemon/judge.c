@@ -6,14 +6,12 @@
 #include "base/log.h"
 #include "dataplane/readings.h"
 #include "dataplane/slots.h"
+#include "report/fields.h"
 
 /* A new service's dies pass their first checks moments apart, and none of them is a latecomer. */
 enum {
     FOUNDING_MS = 2000
 };
-
-static const char *const state_names[] = {
-    [DIE_UP] = "up", [DIE_DOWN] = "down", [DIE_DRAINING] = "draining"};
 
 static enum health_state health_of(const struct target *target)
 {
@@ -115,7 +113,8 @@ static void log_change(struct die *die)
                  account->state == DIE_DRAINING + 1 ? "enabled" : "its targets are healthy");
     log_line(state == DIE_DOWN ? LOG_WARNING : LOG_INFO, "%s/%s: %s -> %s: %s",
              die->service->config->name, account->name,
-             account->state ? state_names[account->state - 1] : "new", state_names[state], cause);
+             account->state ? fields_state_name(account->state - 1) : "new",
+             fields_state_name(state), cause);
     account->state = state + 1;
 }
 

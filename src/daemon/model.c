@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "dataplane/readings.h"
 #include "dataplane/slots.h"
 #include "probe/agent.h"
 
@@ -100,9 +101,19 @@ int model_count_accounts(const struct model *model, const struct config *config,
     return (int)(count > roster->account_end ? count : roster->account_end);
 }
 
+uint64_t model_count_flows(const struct model *model)
+{
+    uint64_t flows = 0;
+
+    for (uint32_t id = 0; id < model->roster.account_end; id++)
+        flows += readings_connections(model->dataplane, id);
+    return flows;
+}
+
 static void take_agent_reply(void *context, const struct agent_reply *reply)
 {
     struct die *die = context;
+    const struct monitors *monitors = &die->service->model->monitors;
     struct account *account = die->account;
     struct account before = *account;
 
@@ -115,7 +126,7 @@ static void take_agent_reply(void *context, const struct agent_reply *reply)
     snprintf(die->agent_comment, sizeof(die->agent_comment), "%s", reply->comment);
     if (before.agent_percent != account->agent_percent ||
         before.agent_drains != account->agent_drains || before.agent_down != account->agent_down)
-        die->service->model->changed(die->service->model->context);
+        monitors->changed(monitors->context);
 }
 
 static void start_agent(struct die *die)

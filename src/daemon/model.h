@@ -81,8 +81,6 @@ struct model {
     size_t service_count;
     struct listener_list listeners;
     bool wants_rewiring; /* a listener could not be taken, which may work later */
-    void (*changed)(void *context);
-    void *context;
 };
 
 /* Refuses a config whose dies would find no ids. Gives what `dataplane_needs.accounts` must be. */
@@ -91,6 +89,8 @@ int model_count_accounts(const struct model *model, const struct config *config,
 /* Takes both over. The services have no gates until they are wired. */
 void model_adopt(struct model *model, struct config *config, struct survey *survey);
 void model_clear(struct model *model);
+/* Connections in the table. */
+uint64_t model_count_flows(const struct model *model);
 
 enum policy service_policy(const struct service *service);
 bool service_is_bypassed(const struct service *service);

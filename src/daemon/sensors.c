@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/table.h"
@@ -11,8 +12,8 @@
 #include "probe/load.h"
 
 enum {
-    CPU_USE_MS_PER_CPU = 1000
-}; /* the kernel counts in ticks, so less would be coarse */
+    CPU_USE_MS_PER_CPU = 1000 /* the kernel counts in ticks, so less would be coarse */
+};
 
 static size_t list_ports(const struct model *model, uint16_t **ports)
 {
@@ -60,22 +61,20 @@ static uint64_t signature_of(const struct model *model)
     return signature;
 }
 
-bool sensors_scan(struct sensors *sensors, struct model *model, uint64_t now_ms)
+bool sensors_scan(struct sensors *sensors, struct model *model, bool patient)
 {
     uint16_t *ports = NULL;
     size_t count = list_ports(model, &ports);
-    bool starting = !sensors->started;
     struct error error;
 
-    sensors->started = true;
     if (!count)
         return false;
     int code = sensors->listeners ? 0 : listeners_new(&sensors->listeners, &error);
-    /* The first plan replaces a working one, and the loop has nothing else to do yet. */
-    if (code == 0 && starting)
+    if (code == 0 && patient)
         listeners_be_patient(sensors->listeners);
     if (code == 0)
-        code = listeners_scan(sensors->listeners, ports, count, now_ms, &model->listeners, &error);
+        code =
+            listeners_scan(sensors->listeners, ports, count, clock_ms(), &model->listeners, &error);
     free(ports);
     if (code < 0) {
         log_warning("%s", error.text);

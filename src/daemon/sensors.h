@@ -1,5 +1,4 @@
-/* Local mode's readings of this machine: listeners, accept queues, CPU time and page allocations.
- */
+/* Local mode's readings: listeners, accept queues, CPU time and page allocations. */
 #pragma once
 
 #include "daemon/model.h"
@@ -12,11 +11,13 @@ struct sensors {
     struct listeners *listeners;
     struct load *load;
     uint64_t signature; /* of what decides the wiring */
-    bool started;
 };
 
-/* Fills `model->listeners`. True if the local services should be wired again. */
-bool sensors_scan(struct sensors *sensors, struct model *model, uint64_t now_ms);
+/*
+ * Fills `model->listeners`; if `patient`, waits until their workers are known.
+ * True if the local services should be wired again.
+ */
+bool sensors_scan(struct sensors *sensors, struct model *model, bool patient);
 /* Fills each local die's readings. */
 void sensors_read(struct sensors *sensors, struct model *model);
 void sensors_close(struct sensors *sensors);

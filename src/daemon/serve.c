@@ -28,12 +28,12 @@ static int set_group(struct process *process, const char *group, struct error *e
     const struct config *in_effect = process->balancer.model.config;
     int code = commands_set_group(process->commands, group, error);
 
-    if (code != -EPERM || !in_effect)
+    if (code != -EPERM)
         return code;
-    /* A default group that was made since the start is no reason to refuse the file. */
-    if (!group && !in_effect->control_group)
+    /* The default group, which may be made at any time, is no reason to refuse the file. */
+    if (!group && !(in_effect && in_effect->control_group))
         return 0;
-    return balancer_ask_for_restart(HOST_CAPABILITY(CAP_CHOWN), error);
+    return in_effect ? balancer_ask_for_restart(HOST_CAPABILITY(CAP_CHOWN), error) : code;
 }
 
 static int apply_extras(void *context, const struct config *config, struct error *error)

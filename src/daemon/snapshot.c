@@ -150,7 +150,7 @@ int balancer_snapshot(struct balancer *balancer, const char *service_name,
     if (code < 0)
         return code;
     publish_what_is_due(balancer);
-    snapshot->flows = alarms_count_flows(model);
+    snapshot->flows = model_count_flows(model);
     snapshot->flows_limit = model->config->max_flows;
     snapshot->resizing = dataplane_is_resizing(model->dataplane);
     snapshot->last_reload_successful = balancer->last_reload_successful;

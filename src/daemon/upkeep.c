@@ -142,7 +142,7 @@ static void on_scan(struct ev_loop *loop, ev_timer *timer, int events)
 
     (void)loop;
     (void)events;
-    if (sensors_scan(&balancer->sensors, &balancer->model, clock_ms())) {
+    if (sensors_scan(&balancer->sensors, &balancer->model, false)) {
         wiring_local(&balancer->model);
         publish_now(balancer);
     }

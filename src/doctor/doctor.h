@@ -31,8 +31,8 @@ struct doctor_report {
 };
 
 /*
- * `path` is the config file, or NULL for the default one, which need not exist. `daemon_socket`
- * may be NULL; if a daemon listens there, its file is the default.
+ * `path` is the config file, or NULL for the default one, which need not exist. If a daemon
+ * listens at `daemon_socket`, its file is the default.
  */
 void doctor_examine(const char *path, const char *daemon_socket, struct doctor_report *report);
 

@@ -80,7 +80,7 @@ static void load(struct exam *exam, const char *path)
 
 void exam_config(struct exam *exam)
 {
-    int pid = exam->daemon_socket ? daemon_pid(exam->daemon_socket) : 0;
+    int pid = daemon_pid(exam->daemon_socket);
     struct exam_text in_use = daemon_file(pid);
 
     check_daemon_namespace(exam, pid);

@@ -9,10 +9,6 @@
 #include "host/route.h"
 #include "topology/topology.h"
 
-enum {
-    SCANS = 50 /* the search for workers is spread over several */
-};
-
 /* An address that some server should be listening on. */
 struct wish {
     const struct config_service *service;
@@ -63,24 +59,16 @@ static void check_address(struct exam *exam, const struct config_service *servic
                   exam_text("add it, unless this is a standby that gets it on failover"));
 }
 
-static bool workers_known(struct listener_list found)
-{
-    for (size_t i = 0; i < found.count; i++)
-        if (!found.items[i].worker_count)
-            return false;
-    return true;
-}
-
 static int scan(struct listeners *listeners, struct survey *survey, struct error *error)
 {
     uint16_t *ports = NEW_ARRAY(uint16_t, survey->wish_count);
-    int result = 0;
+    int result;
 
     for (size_t i = 0; i < survey->wish_count; i++)
         ports[i] = survey->wishes[i].endpoint.port;
-    for (int i = 0; i < SCANS && !result && (!i || !workers_known(survey->found)); i++)
-        result =
-            listeners_scan(listeners, ports, survey->wish_count, clock_ms(), &survey->found, error);
+    listeners_be_patient(listeners);
+    result =
+        listeners_scan(listeners, ports, survey->wish_count, clock_ms(), &survey->found, error);
     /* A stalled worker shows only in the difference between two scans. */
     if (!result && survey->found.count) {
         sleep(1);

@@ -5,7 +5,7 @@
 
 #include "base/address.h"
 #include "base/cpus.h"
-#include "dielb/counters.h"
+#include "dielb/state.h"
 
 enum die_state {
     DIE_UP,
@@ -92,15 +92,6 @@ struct snapshot_flow {
     uint32_t expires_in_ms;
 };
 
-enum trace_verdict {
-    TRACE_CHOICE,
-    TRACE_FALLBACK,
-    TRACE_DROP
-};
-enum {
-    SNAPSHOT_SCORES = 8
-};
-
 struct snapshot_score {
     const char *die;
     uint32_t pending, connections;
@@ -109,12 +100,12 @@ struct snapshot_score {
 };
 
 struct snapshot_trace {
-    enum trace_verdict verdict;
+    enum trace_kind verdict;
     unsigned reason;     /* an enum policy, enum fallback or enum drop, by verdict */
     const char *service; /* or "" */
     const char *die;     /* or "" */
     int protocol;
     struct endpoint client, listen;
-    struct snapshot_score scores[SNAPSHOT_SCORES];
+    struct snapshot_score scores[CHOICE_SAMPLES];
     size_t score_count;
 };

@@ -12,10 +12,10 @@ struct wording {
 static struct wording word(const struct snapshot_trace *trace)
 {
     const struct field_reasons *reasons =
-        trace->verdict == TRACE_DROP ? &fields_drops : &fields_fallbacks;
-    const char *verdict = trace->verdict == TRACE_DROP ? "drop" : "fallback";
+        trace->verdict == TRACE_KIND_DROP ? &fields_drops : &fields_fallbacks;
+    const char *verdict = trace->verdict == TRACE_KIND_DROP ? "drop" : "fallback";
 
-    if (trace->verdict == TRACE_CHOICE)
+    if (trace->verdict == TRACE_KIND_CHOICE)
         return (struct wording){
             "choice", trace->reason < POLICY_COUNT ? config_policy_name(trace->reason) : "unknown",
             ""};
@@ -100,7 +100,7 @@ static void add_text(struct buffer *out, const struct snapshot_trace *trace, uin
     add_word(out, " ", trace->client.address.family ? endpoint_text(&trace->client).text : "-");
     add_word(out, " > ", trace->listen.address.family ? endpoint_text(&trace->listen).text : "-");
     add_word(out, " die ", trace->die);
-    add_word(out, " ", trace->verdict == TRACE_CHOICE ? "by" : wording.verdict);
+    add_word(out, " ", trace->verdict == TRACE_KIND_CHOICE ? "by" : wording.verdict);
     add_word(out, " ", wording.reason);
     add_word(out, ": ", wording.meaning);
     buffer_text(out, trace->score_count ? ":" : "");

@@ -123,11 +123,13 @@ static void flows_are_one_document_with_a_line_each(void **state)
 
 static void trace_gives_scores_and_reasons(void **state)
 {
-    struct snapshot_trace trace = {
-        TRACE_CHOICE,    POLICY_PENDING,
-        "web",           "1",
-        IPPROTO_TCP,     .scores = {{"0", 3, 9, 100, true}, {"1", 0, 2, 12.5, false}},
-        .score_count = 2};
+    struct snapshot_trace trace = {TRACE_KIND_CHOICE,
+                                   POLICY_PENDING,
+                                   "web",
+                                   "1",
+                                   IPPROTO_TCP,
+                                   .scores = {{"0", 3, 9, 100, true}, {"1", 0, 2, 12.5, false}},
+                                   .score_count = 2};
 
     (void)state;
     setenv("TZ", "UTC", 1);
@@ -137,7 +139,7 @@ static void trace_gives_scores_and_reasons(void **state)
     report_trace(&out, &trace, 61007, false);
     assert_string_equal(take(&out), "00:01:01.007 web 198.51.100.7:4000 > 192.0.2.10:80 die 1 by "
                                     "pending: 0(p3 c9 w100 capped) 1(p0 c2 w12.5)\n");
-    trace = (struct snapshot_trace){TRACE_DROP, DROP_TTL, .service = "", .die = ""};
+    trace = (struct snapshot_trace){TRACE_KIND_DROP, DROP_TTL, .service = "", .die = ""};
     report_trace(&out, &trace, 0, false);
     assert_has(take(&out), " - - > - drop ttl_exceeded: the packet has no hops left\n");
     trace.reason = DROP_COUNT;
