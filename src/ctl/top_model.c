@@ -43,7 +43,8 @@ static double rate(const json_t *now, const json_t *before, const char *key, dou
     return increase(json_object_get(now, key), json_object_get(before, key)) / seconds;
 }
 
-double top_model_percentile(const double responses[RESPONSE_BUCKETS], double share)
+/* Seconds within which `share` of the answers came; NAN if there are none. */
+static double percentile(const double responses[RESPONSE_BUCKETS], double share)
 {
     double rank = 0, lower = 0;
 
@@ -73,8 +74,8 @@ static void update_responses(struct top_die *die, const struct top_die *before, 
         die->responses[i] =
             before->responses[i] * kept +
             fmax(increase(json_array_get(counts, i), json_array_get(old_counts, i)), 0);
-    die->now[TOP_P50] = top_model_percentile(die->responses, 0.5);
-    die->now[TOP_P99] = top_model_percentile(die->responses, 0.99);
+    die->now[TOP_P50] = percentile(die->responses, 0.5);
+    die->now[TOP_P99] = percentile(die->responses, 0.99);
 }
 
 static void update_die(struct top_die *die, const struct top_die *before, double seconds)

@@ -56,5 +56,3 @@ void top_model_free(struct top_model *model);
 
 /* "" if there is no such key. */
 const char *top_model_text(const json_t *object, const char *key);
-/* Seconds within which `share` of the answers came; NAN if there are none. */
-double top_model_percentile(const double responses[RESPONSE_BUCKETS], double share);

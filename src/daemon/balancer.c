@@ -2,7 +2,6 @@
 #include "daemon/running.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"

@@ -3,7 +3,6 @@
 
 #include <ev.h>
 
-#include "control/protocol.h"
 #include "daemon/balancer.h"
 
 struct commands;

@@ -1,7 +1,6 @@
 #include "daemon/judge.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "dataplane/readings.h"

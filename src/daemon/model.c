@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -278,7 +277,6 @@ void model_clear(struct model *model)
     model->services = NULL;
     model->service_count = 0;
     survey_free(&model->survey);
-    if (model->config)
-        config_free(model->config);
+    config_free(model->config);
     model->config = NULL;
 }

@@ -169,8 +169,7 @@ void monitors_close(struct monitors *monitors)
     }
     if (monitors->used_stand_ins)
         monitors_remove_stand_ins(monitors->host);
-    if (monitors->checker)
-        checker_free(monitors->checker);
+    checker_free(monitors->checker);
     table_free(monitors->by_key);
     table_free(monitors->records);
 }

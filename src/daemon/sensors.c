@@ -158,8 +158,6 @@ void sensors_read(struct sensors *sensors, struct model *model)
 
 void sensors_close(struct sensors *sensors)
 {
-    if (sensors->listeners)
-        listeners_free(sensors->listeners);
-    if (sensors->load)
-        load_free(sensors->load);
+    listeners_free(sensors->listeners);
+    load_free(sensors->load);
 }

@@ -43,8 +43,7 @@ static void free_devices(struct survey *survey)
 
 void survey_free(struct survey *survey)
 {
-    if (survey->topology)
-        topology_free(survey->topology);
+    topology_free(survey->topology);
     survey->topology = NULL;
     free_devices(survey);
 }

@@ -1,7 +1,6 @@
 /* Local mode: which listener is which die's. */
 #include "daemon/wiring.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/memory.h"
 #include "base/table.h"
 #include "dataplane/slots.h"
 #include "host/kernel.h"

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "doctor/exam.h"
 #include "host/nic.h"
 #include "host/route.h"

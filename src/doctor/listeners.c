@@ -139,10 +139,8 @@ void exam_listeners(struct exam *exam)
     else
         for (size_t i = 0; i < survey.wish_count; i++)
             check_wish(exam, &survey, &survey.wishes[i]);
-    if (listeners)
-        listeners_free(listeners);
-    if (survey.topology)
-        topology_free(survey.topology);
+    listeners_free(listeners);
+    topology_free(survey.topology);
     free(survey.wishes);
     free(survey.strangers);
 }

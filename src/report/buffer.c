@@ -19,7 +19,7 @@ void buffer_free(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
-unsigned buffer_digits(uint64_t value)
+static unsigned count_digits(uint64_t value)
 {
     unsigned digits = 1;
 
@@ -45,7 +45,7 @@ static inline void add_digits(struct buffer *buffer, uint64_t value, unsigned co
 
 void buffer_number(struct buffer *buffer, uint64_t value)
 {
-    add_digits(buffer, value, buffer_digits(value));
+    add_digits(buffer, value, count_digits(value));
 }
 
 void buffer_decimal(struct buffer *buffer, uint64_t value, unsigned places)

@@ -37,7 +37,6 @@ static inline void buffer_spaces(struct buffer *buffer, size_t count)
     memset(buffer_extend(buffer, count), ' ', count);
 }
 
-unsigned buffer_digits(uint64_t value);
 void buffer_number(struct buffer *buffer, uint64_t value);
 /* `value` over ten to the power of `places`, exactly, and without trailing zeros. */
 void buffer_decimal(struct buffer *buffer, uint64_t value, unsigned places);
