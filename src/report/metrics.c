@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/table.h"
 #include "config/config.h"
 #include "report/escape.h"
 #include "report/fields.h"
@@ -88,23 +89,34 @@ static uint64_t *add_row(struct metrics *metrics, enum scope scope, const char *
 #define ROW(metrics, scope, ...) add_row(metrics, scope, (const char *const[]){__VA_ARGS__, NULL})
 
 /*
- * A die's listeners may share an address, and Prometheus takes each series only once. The first
- * target with an address stands for the rest, and is healthy if they all are.
+ * A die's listeners may share an address, and Prometheus takes each series only once. An address
+ * is healthy if all the targets that have it are.
  */
-static void copy_target(struct metrics *metrics, const char *service,
-                        const struct snapshot_die *die, size_t index)
+static void copy_targets(struct metrics *metrics, const char *service,
+                         const struct snapshot_die *die)
 {
-    struct snapshot_target merged = die->targets[index];
+    struct snapshot_target *merged = NEW_ARRAY(struct snapshot_target, die->target_count);
+    struct table *by_address = table_new();
+    size_t count = 0;
 
     for (size_t i = 0; i < die->target_count; i++) {
-        if (!endpoint_equal(&die->targets[i].endpoint, &merged.endpoint))
-            continue;
-        if (i < index)
-            return;
-        merged.healthy &= die->targets[i].healthy;
+        const struct snapshot_target *target = &die->targets[i];
+        struct snapshot_target *earlier =
+            table_get(by_address, &target->endpoint, sizeof(target->endpoint));
+
+        if (earlier) {
+            earlier->healthy &= target->healthy;
+        } else {
+            merged[count] = *target;
+            table_put(by_address, &target->endpoint, sizeof(target->endpoint), &merged[count++]);
+        }
     }
-    fields_target.read(&merged, ROW(metrics, SCOPE_TARGET, "service", service, "die", die->name,
-                                    "target", endpoint_text(&merged.endpoint).text));
+    for (size_t i = 0; i < count; i++)
+        fields_target.read(&merged[i],
+                           ROW(metrics, SCOPE_TARGET, "service", service, "die", die->name,
+                               "target", endpoint_text(&merged[i].endpoint).text));
+    table_free(by_address);
+    free(merged);
 }
 
 static void copy_die(struct metrics *metrics, const char *service, const struct snapshot_die *die)
@@ -114,8 +126,7 @@ static void copy_die(struct metrics *metrics, const char *service, const struct 
     memcpy(histogram, die->responses, sizeof(die->responses));
     histogram[RESPONSE_BUCKETS] = die->response_ns_total;
     fields_die.read(die, ROW(metrics, SCOPE_DIE, "service", service, "die", die->name));
-    for (size_t i = 0; i < die->target_count; i++)
-        copy_target(metrics, service, die, i);
+    copy_targets(metrics, service, die);
 }
 
 static void copy_service(struct metrics *metrics, const struct snapshot_service *service)
