@@ -78,9 +78,9 @@ class Site:
     4, behind the router "core". The service is routed to the first box.
     """
 
-    def __init__(self, lab, mode, *, boxes=1, servers=2, far=False, mtu=1500, inner_mtu=None):
+    def __init__(self, lab, mode, *, boxes=1, servers=2, far=False, mtu=1500):
         self.lab, self.mode = lab, mode
-        self.mtu = inner_mtu or mtu + 40 * (mode == "tunnel")
+        self.mtu = mtu + 40 * (mode == "tunnel")
         self.client, self.router = lab.host("client"), lab.host("router")
         self.router.forward()
         # Or the router would teach the boxes and servers ways round each other.
@@ -203,13 +203,13 @@ def spread(client, address, count=20):
 class Session:
     """One HTTP connection that must stay with its die. `sock` may be one that is not connected."""
 
-    def __init__(self, client, address, *, sock=None, source=None):
+    def __init__(self, client, address, *, sock=None):
         self._http = http.client.HTTPConnection(address)
         self._http.auto_open = False
         if sock:
             sock.settimeout(30 * PATIENCE)
             sock.connect((address, 80))
-        self.sock = self._http.sock = sock or client.connect(address, timeout=30, source=source)
+        self.sock = self._http.sock = sock or client.connect(address, timeout=30)
         self.die = None
         self.ask()
 

@@ -86,7 +86,8 @@ class Site:
         self._keys = {"check": PATIENT_CHECK, "slow_start": "0s", **keys}
         for index, name in enumerate("abcdefgh"[:dies]):
             self._add_die(index, name, server)
-        self.unwrappers = self.net.unwrap(check={"type": "none"}) if mode == "tunnel" else []
+        if mode == "tunnel":
+            self.net.unwrap(check={"type": "none"})
         self.dielb = Dielb(self.box, self.config())
 
     def _add_die(self, index, name, server):

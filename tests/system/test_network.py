@@ -9,6 +9,7 @@ import pytest
 from tests.system.routed import (
     FRONT_MODES,
     SERVICE4,
+    SERVICE6,
     SERVICES,
     Datagrams,
     Session,
@@ -262,7 +263,7 @@ def test_jumbo_frames(lab, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_generic_xdp(lab, mode):
-    net, server, dielb = deploy(lab, mode, top={"xdp-mode": "generic"})
+    net, _, dielb = deploy(lab, mode, top={"xdp-mode": "generic"})
     assert "xdpgeneric" in dielb.host.ip("link show eth0")
     transfer(net.client)
     assert dielb.total("bytes_in_total") > 600_000
@@ -296,8 +297,8 @@ def test_ecn_fast_open_and_header_options(lab, mode):
     padding = bytes([0, 0, 1, 4, 0, 0, 0, 0])
     for address, *option in [
         (SERVICE4, socket.IPPROTO_IP, socket.IP_OPTIONS, bytes([1] * 12)),
-        (SERVICES[1], socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, padding),
-        (SERVICES[1], socket.IPPROTO_IPV6, socket.IPV6_HOPOPTS, padding),
+        (SERVICE6, socket.IPPROTO_IPV6, socket.IPV6_DSTOPTS, padding),
+        (SERVICE6, socket.IPPROTO_IPV6, socket.IPV6_HOPOPTS, padding),
     ]:
         with session(address, *option) as opened:
             # One segment: the router's own GRO loses bursts that have extension headers.

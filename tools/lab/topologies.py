@@ -8,7 +8,7 @@ from .host import Host, endpoint
 from .lab import Lab
 from .process import LabError
 
-CLIENT_ADDRESSES = 4
+MTU = 1500
 
 
 def _addresses(segment: int, number: int) -> tuple[str, str]:
@@ -42,7 +42,7 @@ class _Network:
         _route_by_default(self.client, 1, 1)
         self.client.sysctl({"net.ipv4.ip_local_port_range": "10000 65000"})
 
-    def add_sources(self, count: int = CLIENT_ADDRESSES) -> tuple[list[str], list[str]]:
+    def add_sources(self, count: int) -> tuple[list[str], list[str]]:
         """Gives the client more addresses to bind to, and returns them: IPv4, then IPv6."""
         numbers = range(100, 100 + count)
         _join(self.client, "eth0", 1, *numbers)
@@ -71,7 +71,7 @@ class OneServer(_Network):
 
     mode = "local"
 
-    def __init__(self, lab: Lab, *, mtu: int = 1500, delay: float = 0) -> None:
+    def __init__(self, lab: Lab, *, mtu: int = MTU, delay: float = 0) -> None:
         self.server = lab.host("server")
         self.interfaces = ["eth0"]
         super().__init__(lab, self.server, "eth0", mtu, delay)
@@ -87,16 +87,14 @@ class FrontBox(_Network):
     In tunnel mode, call `unwrap` once the dies' servers are running.
     """
 
-    def __init__(
-        self, lab: Lab, mode: str = "nat", dies: int = 2, *, mtu: int = 1500, delay: float = 0
-    ) -> None:
+    def __init__(self, lab: Lab, mode: str = "nat", dies: int = 2, *, delay: float = 0) -> None:
         self.mode = mode
         self.interfaces = ["front", "back"]
         self.box = lab.host("box")
         self.box.forward()
-        super().__init__(lab, self.box, "front", mtu, delay)
+        super().__init__(lab, self.box, "front", MTU, delay)
         # A tunnel's segment has room for the outer header.
-        self._back_mtu = mtu + 40 * (mode == "tunnel")
+        self._back_mtu = MTU + 40 * (mode == "tunnel")
         self.switch = lab.switch()
         lab.plug(self.box, "back", self.switch, mtu=self._back_mtu)
         _join(self.box, "back", 2, 1)
@@ -127,10 +125,11 @@ class FrontBox(_Network):
     def _default_dies(self) -> Json:
         return {die.name: {"targets": [die.address4, die.address6]} for die in self.dies}
 
-    def unwrap(self, ports: Sequence[int] = (80,), **keys: Any) -> list[Dielb]:
-        """Makes every die take tunnelled packets, and returns any daemons started for that.
+    def unwrap(self, **keys: Any) -> None:
+        """Makes every die take tunnelled packets.
 
-        The kernel's tunnel devices do it where they exist, and dielb's local mode elsewhere.
+        The kernel's tunnel devices do it where they exist, and elsewhere dielb's local mode,
+        with `keys` in its service.
         """
         try:
             for die in self.dies:
@@ -139,10 +138,7 @@ class FrontBox(_Network):
                     "link add unwrap6 up type ip6tnl external",
                 )
         except LabError:
-            return [self.unwrap_with_dielb(die, ports, **keys) for die in self.dies]
-        return []
-
-    def unwrap_with_dielb(self, die: Host, ports: Sequence[int] = (80,), **keys: Any) -> Dielb:
-        boxes = ["10.2.0.0/24", "2001:db8:2::/64"]
-        keys = {"mode": "local", "dies": "auto", "tunnel_from": boxes} | keys
-        return Dielb(die, self.config(ports, **keys) | {"interfaces": "eth0"}).start()
+            boxes = ["10.2.0.0/24", "2001:db8:2::/64"]
+            config = self.config(mode="local", dies="auto", tunnel_from=boxes, **keys)
+            for die in self.dies:
+                Dielb(die, config | {"interfaces": "eth0"}).start()

@@ -162,11 +162,10 @@ static void ask(struct client *client)
     if (is_asset)
         snprintf(number, sizeof(number), "%u",
                  draw_zipf(&client->random, (unsigned)plan->asset_choices));
-    int size =
-        snprintf(request, sizeof(request),
-                 "GET %s%s HTTP/1.1\r\nHost: lab.test\r\n%s\r\nX-Seed: %016" PRIx64 "\r\n\r\n",
-                 is_asset ? plan->asset_prefix : plan->path, number, plan->header,
-                 draw_bits(&client->random));
+    int size = snprintf(
+        request, sizeof(request),
+        "GET %s%s HTTP/1.1\r\nHost: lab.test\r\n%s\r\nX-Seed: %016" PRIx64 "\r\n\r\n",
+        is_asset ? "/files/" : plan->path, number, plan->header, draw_bits(&client->random));
 
     if (send(client->io.fd, request, (size_t)size, MSG_NOSIGNAL) != size) {
         fail(client, client->phase == CONNECTING ? FAILURE_REFUSED : FAILURE_RESET);

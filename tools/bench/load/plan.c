@@ -20,7 +20,7 @@ static const struct number_option {
     {"pages", AT(pages), 1, 0, 1e9, "pages in a visit; 0 keeps its connection to the end"},
     {"think", AT(think), 0, 0, 3600, "mean seconds from a page to the next, exponential"},
     {"linger", AT(linger), 0, 0, 3600, "seconds that a finished visit stays connected"},
-    {"assets", AT(assets), 0, 0, 1000, "further requests in a page, one after another"},
+    {"assets", AT(assets), 0, 0, 1000, "further requests in a page, for /files/N in turn"},
     {"asset-choices", AT(asset_choices), 100, 1, 1e9, "assets there are, of Zipf popularity"},
     {"warmup", AT(warmup), 0, 0, 3600, "seconds of load before counting starts"},
     {"duration", AT(duration), 10, 0.001, 86400, "seconds in which counted pages start"},
@@ -30,13 +30,9 @@ static const struct number_option {
 };
 
 static const struct option others[] = {
-    {"to", required_argument, NULL, 't'},
-    {"source", required_argument, NULL, 's'},
-    {"path", required_argument, NULL, 'p'},
-    {"asset-prefix", required_argument, NULL, 'a'},
-    {"header", required_argument, NULL, 'H'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"to", required_argument, NULL, 't'},   {"source", required_argument, NULL, 's'},
+    {"path", required_argument, NULL, 'p'}, {"header", required_argument, NULL, 'H'},
+    {"help", no_argument, NULL, 'h'},       {0},
 };
 
 static _Noreturn void usage(FILE *stream, int status)
@@ -47,7 +43,6 @@ static _Noreturn void usage(FILE *stream, int status)
           "  --to ADDRESS:PORT  given several, each client keeps to one\n"
           "  --source ADDRESS   given several, each client keeps to one\n"
           "  --path PATH        a page's first request (/)\n"
-          "  --asset-prefix P   an asset's path is this and a number (/files/)\n"
           "  --header LINE      one more header for every request\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -70,7 +65,7 @@ static const char *one_line(const char *option, const char *text)
 
 struct plan plan_parse(int argc, char **argv)
 {
-    struct plan plan = {.path = "/", .asset_prefix = "/files/", .header = "Accept: */*"};
+    struct plan plan = {.path = "/", .header = "Accept: */*"};
     struct option options[COUNT_OF(numbers) + COUNT_OF(others)];
     int index = 0;
 
@@ -89,8 +84,6 @@ struct plan plan_parse(int argc, char **argv)
             bench_add_endpoint(&plan.sources, "source", optarg, false);
         else if (letter == 'p')
             plan.path = one_line("path", optarg);
-        else if (letter == 'a')
-            plan.asset_prefix = one_line("asset-prefix", optarg);
         else if (letter == 'H')
             plan.header = one_line("header", optarg);
         else if (letter == 'h')

@@ -7,7 +7,7 @@
 
 struct plan {
     struct bench_endpoints targets, sources;
-    const char *path, *asset_prefix, *header;
+    const char *path, *header;
     double rate, clients, pages, think, linger;
     double assets, asset_choices;
     double warmup, duration, timeout, seed;
