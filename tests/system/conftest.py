@@ -1,15 +1,11 @@
 """Fixtures for the system tests, which run real programs in private labs (tools/lab)."""
 
 import os
-import sys
-from pathlib import Path
 
 import pytest
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-
-from tools.lab import Lab  # noqa: E402
-from tools.lab.dielb import SANITIZER_REPORT  # noqa: E402
+from tools.lab import Lab
+from tools.lab.dielb import SANITIZER_REPORT
 
 LOG_TAIL = 4000
 

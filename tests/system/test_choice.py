@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from serving import FULL, Site
+from tests.system.serving import FULL, Site
 from tools.bench.shares import CLIENTS, UnequalPair
 from tools.lab import Nginx, wait_until
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from serving import PATIENT_CHECK, Site, all_stay, distinct_modes
+from tests.system.serving import PATIENT_CHECK, Site, all_stay, distinct_modes
 from tools.lab import wait_until
 
 # Dies that come up this soon after the first are not latecomers.

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from serving import Site, all_stay, distinct_modes, every_mode
+from tests.system.serving import Site, all_stay, distinct_modes, every_mode
 from tools.lab import ModelDie, wait_until
 
 

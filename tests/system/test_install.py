@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from serving import Site
+from tests.system.serving import Site
 from tools.lab import CHECKOUT, program
 
 INSTALLED = [

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-import attached
-from serving import FULL, MODES, Site, all_stay, distinct_modes, every_mode
+from tests.system import attached
+from tests.system.serving import FULL, MODES, Site, all_stay, distinct_modes, every_mode
 from tools.lab import Load, ModelDie, endpoint, wait_until
 
 LONG_LIVED = 1000

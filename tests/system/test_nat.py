@@ -3,7 +3,7 @@
 import filecmp
 import re
 
-from serving import FULL, Site, all_stay, every_mode
+from tests.system.serving import FULL, Site, all_stay, every_mode
 from tools.lab import Dielb, FrontBox, ModelDie, Nginx, endpoint, wait_until
 
 

@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from serving import Site
-from terminal import Terminal
+from tests.system.serving import Site
+from tests.system.terminal import Terminal
 from tools.lab import CHECKOUT, endpoint, program, wait_until
 
 SERVICE = 'w "e" b\\n{x="1"} %s%n 網'

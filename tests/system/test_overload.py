@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from serving import FULL, TCP_REPAIR, Site, all_stay, every_mode
+from tests.system.serving import FULL, TCP_REPAIR, Site, all_stay, every_mode
 from tools.lab import wait_until
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10

@@ -8,7 +8,7 @@ import urllib.parse
 import pytest
 import yaml
 
-from serving import Site
+from tests.system.serving import Site
 from tools.lab import CHECKOUT, wait_until
 
 PACKAGE = CHECKOUT / "tools/package"

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from serving import FULL
+from tests.system.serving import FULL
 from tools.lab import CHECKOUT, program
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from serving import FULL, PATIENT_CHECK, Site, all_stay
+from tests.system.serving import FULL, PATIENT_CHECK, Site, all_stay
 from tools.lab import CHECKOUT
 
 SANITIZED = CHECKOUT / "build" / "sanitize"

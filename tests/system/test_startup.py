@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-import attached
-from serving import Site, all_stay, distinct_modes, every_mode
+from tests.system import attached
+from tests.system.serving import Site, all_stay, distinct_modes, every_mode
 from tools.lab import Dielb, wait_until
 
 CAP_DAC_READ_SEARCH, CAP_NET_ADMIN, CAP_SYS_PTRACE, CAP_PERFMON, CAP_BPF = 2, 12, 19, 38, 39

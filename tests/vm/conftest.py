@@ -3,16 +3,14 @@
 test_vm.py boots it once for each of those folders, and reports every test by itself.
 """
 
-import sys
 from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1]))
+from tests.system.conftest import lab, root  # noqa: F401
+from tools.lab import vm
 
-from tests.system.conftest import lab, root  # noqa: E402, F401
-from tools.lab import vm  # noqa: E402
+HERE = Path(__file__).resolve().parent
 
 collect_ignore = [] if vm.inside() else ["guest", "systemd"]
 
