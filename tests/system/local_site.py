@@ -9,7 +9,6 @@ import re
 import shlex
 import signal
 import socket
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -18,11 +17,20 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tools.lab import CHECKOUT, Dielb, OneServer, program, vm, wait_until
-from tools.lab.process import PATIENCE
+from tools.lab import (
+    CHECKOUT,
+    Dielb,
+    OneServer,
+    family_of,
+    parse_cpus,
+    program,
+    run,
+    vm,
+    wait_until,
+)
+from tools.lab.dielb import POLL
 
 IPPROTO_MPTCP = 262
-POLL = 0.1 * PATIENCE  # Under emulation, asking takes time from what is awaited.
 RUN = "dielbctl run --die 0 -- "
 
 # The host's own mounts, so that a recipe's files can lie where it says.
@@ -42,15 +50,10 @@ def cpu_list(cpus):
     return ",".join(map(str, sorted(cpus)))
 
 
-def parse_cpus(text):
-    ranges = [part.split("-") for part in text.split(",")]
-    return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
-
-
 @functools.cache
 def machine_dies():
     """Each die's CPUs, and whether those are real. Else they are the halves of the machine."""
-    output = subprocess.check_output([program("dielbctl"), "topology", "--json"])
+    output = run(program("dielbctl"), "topology", "--json").stdout
     dies = [parse_cpus(die["cpus"]) for die in json.loads(output)["dies"]]
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
@@ -143,14 +146,6 @@ class Site(OneServer):
             print(self.dielb.ctl("status").stdout)
             raise
 
-    def wait_state(self, die, state):
-        wait_until(
-            lambda: self.dielb.dies()[die]["state"] == state,
-            f"die {die} to be {state}",
-            interval=POLL,
-        )
-        return self.dielb.dies()[die]
-
     @contextlib.contextmanager
     def daemon_paused(self):
         """For what the programs must get right before the daemon has noticed a change."""
@@ -169,15 +164,15 @@ class Site(OneServer):
     def placed(self):
         return placed(self.status())
 
-    def ask(self, address, port=80):
+    def ask(self, address, path="/"):
         """Gives the die that answered, and the client's address as it saw it."""
-        with self.client.connect(address, port) as connection:
-            headers = exchange(connection)
+        with self.client.connect(address) as connection:
+            headers = exchange(connection, path)
         return headers["X-Die"], headers["X-Client"]
 
     def ask_with_the_first_ack(self, address):
         """The handshake's last packet carries the request, as when a bare one is lost."""
-        with self.client.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as peer:
+        with self.client.socket(family_of(address)) as peer:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
             peer.settimeout(60)
             peer.connect((address, 80))
@@ -289,10 +284,7 @@ def go_server():
     source = Path(__file__).with_name("local_go") / "server.go"
     command = ["env", "CGO_ENABLED=0", f"GOCACHE={folder}/cache"]
     command += ["go", "build", "-o", f"{folder}/server", str(source)]
-    if vm.inside():
-        done = vm.outside(*command, timeout=600)
-    else:
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = vm.outside(*command, timeout=600) if vm.inside() else run(*command, check=False)
     if done.returncode == 127:
         pytest.skip("needs go")
     assert done.returncode == 0, done.stderr

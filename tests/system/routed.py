@@ -10,27 +10,20 @@ import sys
 import time
 from pathlib import Path
 
-from tools.lab import Dielb, Nginx, endpoint, wait_until
+import pytest
+
+from tests.system.serving import PATIENT_CHECK
+from tools.lab import Dielb, Nginx, endpoint, family_of, wait_until
 from tools.lab.process import PATIENCE
+from tools.lab.topologies import addresses, join
 
 SERVICE4, SERVICE6 = SERVICES = ("192.0.2.10", "2001:db8::10")
 FRONT_MODES = ("nat", "direct", "tunnel")
-# A busy test machine must not take a die down.
-PATIENT_CHECK = {"interval": "200ms", "timeout": f"{round(5 * PATIENCE)}s", "rise": 1}
 QUICK_CHECK = {"interval": "100ms", "timeout": "1s", "fall": 2, "rise": 1}
-
-
-def addresses(segment, number):
-    return f"10.{segment}.0.{number}", f"2001:db8:{segment}::{number}"
 
 
 def subnets(segment):
     return f"10.{segment}.0.0/24", f"2001:db8:{segment}::/64"
-
-
-def join(host, device, segment, number):
-    v4, v6 = addresses(segment, number)
-    host.add_addresses(device, f"{v4}/24", f"{v6}/64")
 
 
 def route(host, destinations, gateways, options=""):
@@ -45,10 +38,6 @@ def route_by_default(host, gateways):
 
 def both(host):
     return host.address4, host.address6
-
-
-def family_of(address):
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def mac_of(host, device):
@@ -67,8 +56,10 @@ def timed(what):
 
 
 def two_cpus():
-    """For two local dies; fewer where the machine has one CPU."""
-    return sorted(os.sched_getaffinity(0))[:2]
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("two local dies need two CPUs")
+    return cpus
 
 
 class Site:
@@ -187,12 +178,6 @@ def wait_checked(dielb):
     except Exception:
         print(dielb.ctl("status").stdout)
         raise
-
-
-def wait_state(dielb, die, state):
-    """Gives the reason for it."""
-    wait_until(lambda: dielb.dies()[die]["state"] == state, f"die {die} to be {state}")
-    return dielb.dies()[die]["reason"]
 
 
 def spread(client, address, count=20):

@@ -16,13 +16,14 @@ import struct
 import pytest
 
 from tools.lab import Dielb, FrontBox, Load, ModelDie, OneServer, endpoint, wait_until
+from tools.lab.process import PATIENCE
 
 MODES = ("local", "nat", "direct", "tunnel")
 FULL = os.environ.get("DIELB_FULL") == "1"
 FIRST_LOCAL_PORT = 8081
 TCP_REPAIR = 19
 # Slow to give a die up, so that a busy machine does not pass for a dead server.
-PATIENT_CHECK = {"interval": "200ms", "timeout": "5s", "fall": 3, "rise": 1}
+PATIENT_CHECK = {"interval": "200ms", "timeout": f"{round(5 * PATIENCE)}s", "rise": 1}
 
 every_mode = pytest.mark.parametrize("mode", MODES)
 # For what tunnel mode does as direct mode does. Its lab takes the longest to build.
@@ -116,9 +117,6 @@ class Site:
             )
 
         wait_until(checked, "every target to pass a check")
-
-    def wait_state(self, die, state):
-        wait_until(lambda: self.dielb.dies()[die]["state"] == state, f"{die} to be {state}")
 
     def wait_resized(self):
         wait_until(lambda: not self.dielb.status()["resizing"], "the resize to end", 60)

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.system.routed import SERVICE4, Session, Site, both, spread, wait_state
+from tests.system.routed import SERVICE4, Session, Site, both, spread
 from tools.lab import endpoint, wait_until
 
 
@@ -62,24 +62,24 @@ def test_an_agent_drains_and_fails_its_die_and_open_connections_go_on(site):
         (b"down #disk full\n", "down", "its agent says down: disk full", b"up\n"),
     ]:
         site.agent.say(line)
-        assert words in wait_state(site.dielb, "1", state)
+        assert words in site.dielb.wait_state("1", state)["reason"]
         assert spread(site.client, SERVICE4, 6) == {"0": 6}
         for session in sessions:
             session.ask()
         site.agent.say(undo)
-        wait_state(site.dielb, "1", "up")
+        site.dielb.wait_state("1", "up")
         wait_share(site, 10)
 
 
 def test_what_an_agent_said_outlasts_nonsense_and_restarts_but_not_the_agent_key(site):
     site.agent.say(b"drain\n")
-    wait_state(site.dielb, "1", "draining")
+    site.dielb.wait_state("1", "draining")
     site.agent.say(b"\xff\x00HTTP/1.1 400\n")
     site.dielb.restart()
     site.dielb.reload()
     assert site.dielb.dies()["1"]["state"] == "draining"
     site.dielb.reload(site.config(policy="round-robin"))
-    wait_state(site.dielb, "1", "up")
+    site.dielb.wait_state("1", "up")
     wait_share(site, 10)
 
 

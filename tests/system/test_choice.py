@@ -102,12 +102,12 @@ def test_a_killed_die_is_left_and_returns_slowly(lab):
     time.sleep(2.5)  # dies that come up with a new service do not start slowly
     site.servers["a"].kill()
     start = time.monotonic()
-    site.wait_state("a", "down")
+    site.dielb.wait_state("a", "down")
     print(f"down after {time.monotonic() - start:.1f} s")
     assert share_of_next(site, "a", 200) == 0
 
     site.servers["a"].start()
-    site.wait_state("a", "up")
+    site.dielb.wait_state("a", "up")
     die = site.dielb.dies()["a"]
     assert re.search(r"slow start at \d+%", die["reason"])
     assert die["weight"] < 60

@@ -8,18 +8,13 @@ import socket
 import struct
 import time
 
-import pytest
-
 from tests.system.routed import (
-    PATIENT_CHECK,
     QUICK_CHECK,
     SERVICE4,
     SERVICES,
     Site,
-    addresses,
     both,
     configuration,
-    join,
     mac_of,
     open_sessions,
     route_by_default,
@@ -28,7 +23,9 @@ from tests.system.routed import (
     two_cpus,
     wait_checked,
 )
+from tests.system.serving import PATIENT_CHECK
 from tools.lab import CHECKOUT, Dielb, Load, Nginx, endpoint, program, wait_until
+from tools.lab.topologies import addresses, join
 
 SHIPPED = CHECKOUT / "tools/package/cluster"
 GRACE = 15
@@ -81,8 +78,6 @@ class Cluster(Site):
         peers = [zip(addresses(2, 20 + i), ("ipv4", "ipv6"), strict=True) for i in range(4)]
         path.write_text(ROUTER + "".join(NEIGHBOUR.format(*p) for box in peers for p in box))
         start_bird(self.router, path)
-        if len(two_cpus()) < 2:
-            pytest.skip("two local dies need two CPUs")
         self.nginxes, self.far_ends = [], []
         for server in self.servers:
             dies = {}

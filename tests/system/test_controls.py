@@ -157,7 +157,7 @@ def test_slow_start_goes_on_across_a_restart(lab, mode):
 def test_a_die_that_is_down_gets_nothing_after_a_reload_or_restart(lab, mode):
     site = Site(lab, mode, policy="round-robin").start()
     site.servers["a"].kill()
-    site.wait_state("a", "down")
+    site.dielb.wait_state("a", "down")
     load = site.load(rate=300, path="/now", duration=3600, timeout=60)
 
     reload_and_restart(site)

@@ -5,13 +5,12 @@ The unit tests ctl_arguments and config_read look for dielbctl's commands and th
 
 import re
 import shutil
-import subprocess
 import textwrap
 
 import pytest
 import yaml
 
-from tools.lab import CHECKOUT, program
+from tools.lab import CHECKOUT, program, run
 
 MANUALS = sorted((CHECKOUT / "man").glob("*.[578]"))
 PAGES = sorted([*CHECKOUT.glob("README.md"), *(CHECKOUT / "docs").rglob("*.md")])
@@ -20,10 +19,6 @@ SERVICES = [
     {"listen": "192.0.2.10:80", "mode": "nat", "dies": {"a": {"targets": "10.2.0.10"}}},
     {"listen": "192.0.2.10:80", "mode": "local", "dies": "auto"},
 ]
-
-
-def run(*argv):
-    return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
 def blocks(path, pattern):
@@ -60,10 +55,10 @@ EXAMPLES = examples()
 
 @pytest.mark.parametrize("place", EXAMPLES)
 def test_example_loads(place, tmp_path):
-    results = []
+    path, results = tmp_path / "example.yaml", []
     for text in completions(EXAMPLES[place]):
-        (tmp_path / "example.yaml").write_text(text)
-        results.append(run(program("dielbd"), "--check", "--config", tmp_path / "example.yaml"))
+        path.write_text(text)
+        results.append(run(program("dielbd"), "--check", "--config", path, check=False))
     assert any(result.returncode == 0 for result in results), [r.stderr for r in results]
 
 
@@ -109,5 +104,5 @@ def test_mandoc_accepts_the_manuals():
     if not shutil.which("mandoc"):
         pytest.skip("needs mandoc")
     assert {m.name for m in MANUALS} == {"dielb.7", "dielb.yaml.5", "dielbctl.8", "dielbd.8"}
-    result = run("mandoc", "-T", "lint", "-W", "warning", *MANUALS)
+    result = run("mandoc", "-T", "lint", "-W", "warning", *MANUALS, check=False)
     assert (result.returncode, result.stdout + result.stderr) == (0, "")

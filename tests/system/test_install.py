@@ -1,12 +1,11 @@
 """The two ways to install. tests/vm/systemd/test_package.py runs the package under systemd."""
 
 import shutil
-import subprocess
 
 import pytest
 
 from tests.system.serving import Site
-from tools.lab import CHECKOUT, program
+from tools.lab import CHECKOUT, program, run
 
 INSTALLED = [
     "sbin/dielbd",
@@ -21,12 +20,6 @@ INSTALLED = [
     "share/man/man8/dielbctl.8",
     "share/man/man8/dielbd.8",
 ]
-
-
-def run(*argv):
-    done = subprocess.run(argv, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_installed_from_a_clone_it_balances_with_the_clone_gone(lab, tmp_path, monkeypatch):
@@ -58,7 +51,7 @@ def test_lintian_accepts_the_package():
     # Where the virtual machine's test looks before it builds one.
     package = run(
         CHECKOUT / "tools/package/build", program("dielbd").parents[1] / "package"
-    ).strip()
-    print(run("lintian", "--fail-on", "error", package))
-    contents = run("dpkg-deb", "--contents", package)
+    ).stdout.strip()
+    print(run("lintian", "--fail-on", "error", package).stdout)
+    contents = run("dpkg-deb", "--contents", package).stdout
     assert not [name for name in INSTALLED if f"/{name}" not in contents]

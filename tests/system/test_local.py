@@ -154,7 +154,7 @@ def test_a_frozen_instance_stops_getting_connections(site, shared):
     servers = serve(site, shared=shared)
     began = time.monotonic()
     servers["0"].freeze()
-    assert "stopped" in site.wait_state("0", "down")["reason"]
+    assert "stopped" in site.dielb.wait_state("0", "down")["reason"]
     print(f"down {time.monotonic() - began:.2f} s after SIGSTOP")
     wait_until(lambda: not any(t["healthy"] for t in site.dielb.dies()["0"]["targets"]))
     site.assert_placed(dies=site.names[1:])
@@ -170,7 +170,7 @@ def test_one_frozen_worker_leaves_its_die_serving(site):
     os.kill(min(site.workers(servers["0"].process)), signal.SIGSTOP)
     wait_until(lambda: sum(t["healthy"] for t in site.dielb.dies()["0"]["targets"]) == 2)
     print(f"avoided {time.monotonic() - began:.2f} s after SIGSTOP")
-    assert "stopped" in site.wait_state("0", "up")["reason"]
+    assert "stopped" in site.dielb.wait_state("0", "up")["reason"]
     site.assert_placed()
 
 
@@ -182,7 +182,7 @@ def test_a_check_reaches_its_own_die_on_a_shared_port(site):
     check = {"type": "http", "path": "/files/ok", "interval": "50ms", "timeout": "10s", "fall": 1}
     site.balance(site.config(policy="round-robin", check=check))
     (servers["1"].files / "ok").unlink()
-    assert "404" in site.wait_state("1", "down")["reason"]
+    assert "404" in site.dielb.wait_state("1", "down")["reason"]
     wait_until(lambda: site.dielb.dies()["1"]["checks_failed_total"] >= 20, "more checks")
     passed = site.dielb.dies()["1"]["checks_passed_total"]
     site.assert_placed(dies=[die for die in site.names if die != "1"])

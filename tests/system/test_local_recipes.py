@@ -4,13 +4,13 @@ import os
 import re
 import shlex
 import signal
-import socket
 import ssl
 
 import pytest
 
 from tests.system.local_site import IPPROTO_MPTCP, Site, cpu_list, exchange, go_server
-from tools.lab import Nginx, wait_until
+from tools.lab import Nginx, family_of, wait_until
+from tools.lab.nginx import make_certificate
 
 NGINX_HEADERS = "add_header X-Worker $pid; add_header X-Client $remote_addr;"
 PHP_HEADERS = """<?php
@@ -46,11 +46,7 @@ def ask_nginx(site, port=80):
 
 def test_one_nginx(site):
     recipe = install_nginx(site, "One nginx")
-    site.server.run(
-        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-        *("-nodes", "-subj", "/CN=lab.test"),
-        *("-keyout", "/etc/nginx/site.key", "-out", "/etc/nginx/site.crt"),
-    )
+    make_certificate(site.server, "/etc/nginx/site.key", "/etc/nginx/site.crt")
 
     def four_a_worker(die):
         return 4 * len(site.cpus[die])
@@ -87,7 +83,7 @@ def test_apache_with_php(site):
     site.assert_recipe_works()
 
     pools["0"].stop()
-    assert "503" in site.wait_state("0", "down")["reason"]
+    assert "503" in site.dielb.wait_state("0", "down")["reason"]
     site.assert_placed(dies=site.names[1:])
 
 
@@ -105,13 +101,7 @@ def test_instances_in_cpusets(site):
 def start_application(site):
     forwarded = "location = /client { add_header X-Client $http_x_forwarded_for; return 200; }"
     Nginx(site.server, "app", port=8080, addresses=["127.0.0.1"], server=forwarded).start()
-
-    def ask(address):
-        with site.client.connect(address) as connection:
-            headers = exchange(connection, "/client")
-        return headers["X-Die"], headers["X-Client"]
-
-    return ask
+    return lambda address: site.ask(address, "/client")
 
 
 def test_haproxy(site):
@@ -171,8 +161,7 @@ def test_go(site):
     site.assert_recipe_works()
 
     def ask_by_mptcp(address):
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        with site.client.socket(family, protocol=IPPROTO_MPTCP) as connection:
+        with site.client.socket(family_of(address), protocol=IPPROTO_MPTCP) as connection:
             connection.settimeout(60)
             connection.connect((address, 80))
             headers = exchange(connection)
@@ -191,7 +180,7 @@ def test_go(site):
         for address in site.service_addresses:
             assert set(site.tally(12, address)) <= set(site.names[1:])
     assert site.fallbacks()["no_listener"]
-    site.wait_state("0", "down")
+    site.dielb.wait_state("0", "down")
     start_go(site, recipe, "0")
     site.wait_up()
     site.assert_placed()

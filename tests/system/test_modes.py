@@ -15,7 +15,6 @@ from tests.system.routed import (
     start,
     transfer,
     wait_checked,
-    wait_state,
 )
 from tools.lab import Dielb, ModelDie, Nginx, OneServer, endpoint, wait_until
 
@@ -71,7 +70,7 @@ def test_either_family_goes_inside_either_to_a_server_behind_a_router(lab, outer
         wait_checked(dielb)
 
     site.far_ends[0].unload()
-    assert "unwrap" in wait_state(dielb, "0", "down")
+    assert "unwrap" in dielb.wait_state("0", "down")["reason"]
     assert site.core.get(both(server)[outer]).status == 200
 
 
@@ -81,7 +80,7 @@ def test_a_direct_target_without_the_address_fails_its_check_and_says_why(lab):
     dielb = site.balance(check=QUICK_CHECK | {"fall": 3})
     server = site.servers[1]
     server.ip(*(f"address del {address} dev lo" for address in SERVICES))
-    assert "service's address" in wait_state(dielb, "1", "down")
+    assert "service's address" in dielb.wait_state("1", "down")["reason"]
     assert site.box.get(server.address4).status == 200
     for address in SERVICES:
         assert spread(site.client, address, 6) == {"0": 6}
@@ -93,7 +92,7 @@ def test_a_direct_target_behind_a_router_is_refused_with_the_remedy(lab):
     site = Site(lab, "direct", servers=1, far=True)
     site.serve()
     dielb = Dielb(site.box, site.config()).start()
-    assert "needs mode: tunnel or nat" in wait_state(dielb, "0", "down")
+    assert "needs mode: tunnel or nat" in dielb.wait_state("0", "down")["reason"]
 
 
 def test_a_server_unwraps_only_for_its_front_boxes(lab):

@@ -14,11 +14,8 @@ from tests.system.routed import (
     Datagrams,
     Session,
     Site,
-    addresses,
     both,
     configuration,
-    family_of,
-    join,
     link_of,
     open_sessions,
     route,
@@ -29,11 +26,11 @@ from tests.system.routed import (
     timed,
     transfer,
     wait_checked,
-    wait_state,
 )
-from tools.lab import FrontBox, Nginx, OneServer, wait_until
+from tests.system.serving import every_mode
+from tools.lab import FrontBox, Nginx, OneServer, family_of, wait_until
+from tools.lab.topologies import addresses, join
 
-MODES = ("local", *FRONT_MODES)
 NARROW = 1380
 TCPI_OPT_ECN_SEEN, TCPI_OPT_SYN_DATA = 16, 32
 TCP_FASTOPEN_CONNECT = 30
@@ -210,7 +207,7 @@ def test_routes_may_change_under_open_connections(lab, mode):
         )
 
     site.box.ip(*(f"route replace unreachable {subnet}" for subnet in subnets(4)))
-    assert "no route" in wait_state(dielb, "0", "down")
+    assert "no route" in dielb.wait_state("0", "down")["reason"]
     route(site.box, subnets(4), both(site.core))
     wait_checked(dielb)
     for session in sessions:
@@ -252,7 +249,7 @@ def test_plain_veths_work_or_doctor_names_the_setting(lab, mode, setting):
         transfer(net.client)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 def test_jumbo_frames(lab, mode):
     net, _, dielb = deploy(lab, mode, mtu=9000)
     transfer(net.client)
@@ -261,7 +258,7 @@ def test_jumbo_frames(lab, mode):
     assert lab.checksum_errors() == 0
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 def test_generic_xdp(lab, mode):
     net, _, dielb = deploy(lab, mode, top={"xdp-mode": "generic"})
     assert "xdpgeneric" in dielb.host.ip("link show eth0")
@@ -274,7 +271,7 @@ def tcp_options(sock):
     return sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 8)[5]
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 def test_ecn_fast_open_and_header_options(lab, mode):
     # 0x402: every listener takes Fast Open, without asking for it.
     net, server, dielb = deploy(lab, mode, settings={"net.ipv4.tcp_fastopen": 0x403})

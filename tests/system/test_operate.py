@@ -209,7 +209,7 @@ def test_enable_waits_for_each_address_family_but_not_for_each_target(lab):
 
     def comes_up(*targets):
         site.dielb.reload(site.config(dies={"a": {"targets": targets}}))
-        site.wait_state("a", "up")
+        site.dielb.wait_state("a", "up")
         wait_until(lambda: "not checked" not in site.dielb.ctl("status", "--json").stdout)
         words = ["enable", "web", "a", "--wait", "--timeout", "2s"]
         return site.dielb.ctl(*words, check=False).returncode == 0
@@ -293,7 +293,7 @@ def test_slow_silent_and_oversized_clients_hold_nobody_up(lab):
     assert read_to_end(unread[0]).count(b"\ndielb_die_up{") > 2500
     read_to_end(silent[99])  # The newest is cut off too, in time.
     site.servers["a"].kill()
-    site.wait_state("a", "down")
+    site.dielb.wait_state("a", "down")
 
 
 def test_a_trace_that_is_not_read_loses_records_and_says_so(lab):

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from tests.system.serving import FULL, TCP_REPAIR, Site, all_stay, every_mode
-from tools.lab import wait_until
+from tools.lab import family_of, wait_until
 
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 TCP_REPAIR_QUEUE, TCP_QUEUE_SEQ, RECEIVE_QUEUE, SEND_QUEUE, REPAIR_OFF_QUIETLY = 20, 21, 1, 2, -1
@@ -31,7 +31,7 @@ class Sender:
     """Sends bare TCP segments from one of the client's addresses to the service's port."""
 
     def __init__(self, client, source, destination):
-        family = socket.AF_INET6 if ":" in source else socket.AF_INET
+        family = family_of(source)
         self.sock = client.socket(family, socket.SOCK_RAW, socket.IPPROTO_TCP)
         self.sock.bind((source, 0))
         self.destination = destination, 0

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tools.lab import Dielb, Nginx, OneServer, program
+from tools.lab import Dielb, Nginx, OneServer, program, run
 
 SPIN = "import time\nwhile time.process_time() < 0.5: pass"
 
@@ -19,7 +19,7 @@ def argv(tmp_path, *words):
 
 
 def profile(tmp_path, *words):
-    return subprocess.run(argv(tmp_path, *words), capture_output=True, text=True, check=False)
+    return run(*argv(tmp_path, *words), check=False)
 
 
 def watch(command, work):

@@ -34,9 +34,9 @@ def usage(pid):
 def flap_and_fiddle(site, turn):
     dielb = site.dielb
     site.servers["c"].kill()
-    site.wait_state("c", "down")
+    site.dielb.wait_state("c", "down")
     site.servers["c"].start()
-    site.wait_state("c", "up")
+    site.dielb.wait_state("c", "up")
     for words in ("drain web b", f"weight web a {turn % 999 + 1}", "enable web b"):
         dielb.ctl(*words.split())
     for words in ("status", "metrics", "flows", "trace --count 1"):

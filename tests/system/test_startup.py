@@ -197,7 +197,7 @@ def test_bad_control_clients_do_not_stall_the_daemon(lab):
             with contextlib.suppress(BlockingIOError, ConnectionError):
                 client.send(sent)
         site.servers["a"].kill()
-        site.wait_state("a", "down")
+        site.dielb.wait_state("a", "down")
         assert site.spread(10) == {"b": 10}
 
 

@@ -2,30 +2,23 @@
 
 import json
 import os
-import subprocess
 
 import pytest
 
-from tools.lab import CHECKOUT, program
+from tools.lab import CHECKOUT, parse_cpus, program, run
 
 MACHINES = CHECKOUT.parent / "shared/topologies"
 TWO_SOCKETS = "package:2 numa:2 l3:2 core:2 pu:2"
 
 
 def ctl(*words):
-    argv = [program("dielbctl"), *map(str, words)]
-    return subprocess.run(argv, capture_output=True, text=True, check=False)
+    return run(program("dielbctl"), *words, check=False)
 
 
 def dies(*words):
     done = ctl("topology", "--json", *words)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)["dies"]
-
-
-def expand(text):
-    ranges = [[int(n) for n in part.split("-")] for part in text.split(",")]
-    return {cpu for ends in ranges for cpu in range(ends[0], ends[-1] + 1)}
 
 
 @pytest.mark.skipif(not MACHINES.exists(), reason="no topologies of real machines")
@@ -59,20 +52,20 @@ def test_the_table_has_a_row_per_die_and_node():
 
 def test_this_machines_dies_hold_each_online_cpu_once():
     with open("/sys/devices/system/cpu/online") as online:
-        assert sorted(cpu for die in dies() for cpu in expand(die["cpus"])) == sorted(
-            expand(online.read())
+        assert sorted(cpu for die in dies() for cpu in parse_cpus(die["cpus"])) == sorted(
+            parse_cpus(online.read())
         )
 
 
 def test_run_becomes_the_command_with_its_words_and_status():
     allowed = os.sched_getaffinity(0)
-    die = next(die for die in dies() if expand(die["cpus"]) & allowed)
+    die = next(die for die in dies() if parse_cpus(die["cpus"]) & allowed)
     script = 'echo "$DIELB_DIE|$DIELB_CPUS|$DIELB_CPU_COUNT|$(nproc)|$1"; exit 42'
     done = ctl("run", "--die", die["index"], "--", "sh", "-c", script, "sh", "--json $HOME")
     index, cpus, count, usable, word = done.stdout.strip().split("|")
     assert (done.returncode, int(index), word) == (42, die["index"], "--json $HOME")
-    assert expand(cpus) <= expand(die["cpus"])
-    assert int(count) == int(usable) == len(expand(cpus))
+    assert parse_cpus(cpus) <= parse_cpus(die["cpus"])
+    assert int(count) == int(usable) == len(parse_cpus(cpus))
 
 
 def test_tune_shows_the_queues_of_a_device_without_interrupts(lab):

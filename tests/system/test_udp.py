@@ -8,7 +8,6 @@ import time
 import pytest
 
 from tests.system.routed import (
-    FRONT_MODES,
     QUICK_CHECK,
     SERVICES,
     Datagrams,
@@ -21,9 +20,8 @@ from tests.system.routed import (
     subnets,
     two_cpus,
 )
+from tests.system.serving import every_mode
 from tools.lab import OneServer, wait_until
-
-MODES = ("local", *FRONT_MODES)
 
 
 def deploy(lab, mode, run, **keys):
@@ -32,8 +30,6 @@ def deploy(lab, mode, run, **keys):
     if mode == "local":
         net = OneServer(lab)
         cpus = two_cpus()
-        if len(cpus) < 2:
-            pytest.skip("two local dies need two CPUs")
         processes = [run(net.server, str(i), SERVICES, cpu=cpu) for i, cpu in enumerate(cpus)]
         dies = {str(i): {"cpus": str(cpu)} for i, cpu in enumerate(cpus)}
         return (
@@ -60,7 +56,7 @@ def start_dnsmasq(host, name, bound):
     return process
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 def test_dnsmasq_serves(lab, mode):
     if mode == "local":
         # dnsmasq does not share its port, so a server has one.
@@ -82,7 +78,7 @@ def test_dnsmasq_serves(lab, mode):
     assert lab.checksum_errors() == 0
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 def test_a_flow_keeps_its_die_with_its_fragments_until_it_is_idle(lab, mode):
     client, dielb, _ = deploy(
         lab, mode, start_echo, policy="round-robin", idle_timeout="3s", check={}
@@ -120,7 +116,7 @@ def test_a_request_is_pending_until_its_reply(lab, mode):
     assert dielb.total("pending") == 0
 
 
-@pytest.mark.parametrize("mode", MODES)
+@every_mode
 def test_a_steady_sender_moves_when_its_die_fails(lab, mode):
     client, dielb, processes = deploy(
         lab, mode, start_echo, policy="round-robin", check=QUICK_CHECK

@@ -20,7 +20,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tools.lab import Lab, LabError, Load, OneServer, endpoint, program
+from tools.lab import Lab, LabError, Load, OneServer, endpoint, parse_cpus, program
 from tools.lab.dielb import Json
 
 from . import contenders
@@ -49,8 +49,7 @@ class Die:
 
     @property
     def cpu_count(self) -> int:
-        spans = [span.split("-") for span in self.cpus.split(",")]
-        return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
+        return len(parse_cpus(self.cpus))
 
     @property
     def cores(self) -> float:

@@ -11,13 +11,13 @@
 A lab needs root, and touches none of the machine's own interfaces, mounts or sockets.
 """
 
-from .cgroup import Cgroup
+from .cgroup import Cgroup, parse_cpus
 from .dielb import Dielb
-from .host import Host, Reply, endpoint
+from .host import Host, Reply, endpoint, family_of
 from .lab import Lab
 from .model import Load, ModelDie
 from .nginx import Nginx
-from .process import CHECKOUT, LabError, Process, program, wait_until
+from .process import CHECKOUT, LabError, Process, program, run, wait_until
 from .topologies import FrontBox, OneServer
 
 __all__ = [
@@ -35,6 +35,9 @@ __all__ = [
     "Process",
     "Reply",
     "endpoint",
+    "family_of",
+    "parse_cpus",
     "program",
+    "run",
     "wait_until",
 ]

@@ -9,6 +9,12 @@ PERIOD_US = 4000
 LEAST_QUOTA_US = 1000
 
 
+def parse_cpus(text: str) -> set[int]:
+    """The CPUs of a list such as "0-3,8"."""
+    ranges = [part.split("-") for part in text.split(",")]
+    return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
 class Cgroup:
     """Made by Lab.cgroup; pass it to Host.run or Host.spawn."""
 

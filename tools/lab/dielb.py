@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from .host import Host
-from .process import LabError, Process, Word, program, wait_until
+from .process import PATIENCE, LabError, Process, Word, program, wait_until
 
 Config = Mapping[str, Any] | str
 Json = dict[str, Any]
 
+POLL = 0.05 * PATIENCE  # Under emulation, asking takes time from what is awaited.
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
 SAMPLE = re.compile(r"^(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 LABEL = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*")')
@@ -141,6 +142,12 @@ class Dielb:
             wait_until(healthy, "every die to be healthy")
         except LabError as error:
             raise LabError(f"{error}\n{self.ctl('status').stdout}{self.log}") from None
+
+    def wait_state(self, die: str, state: str) -> Json:
+        """Gives the status of that die of the first service."""
+        what = f"die {die} to be {state}"
+        wait_until(lambda: bool(self.dies()[die]["state"] == state), what, interval=POLL)
+        return self.dies()[die]
 
     def metrics(self) -> str:
         return self.ctl("metrics").stdout

@@ -45,6 +45,10 @@ def endpoint(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 def _environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Without proxy settings, which would send a lab's clients astray."""
     kept = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}

@@ -42,6 +42,14 @@ http {{
 """
 
 
+def make_certificate(host: Host, key: Word, certificate: Word) -> None:
+    """Writes a self-signed one, and its key, to those paths."""
+    host.run(
+        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+        *("-nodes", "-subj", "/CN=lab.test", "-keyout", key, "-out", certificate),
+    )
+
+
 class Nginx:
     """Answers / with "NAME CLIENT-ADDRESS", and GET and PUT of /files/ from the folder `files`.
 
@@ -89,10 +97,7 @@ class Nginx:
 
     def _tls_directives(self) -> str:
         key, certificate = self.dir / "key.pem", self.dir / "certificate.pem"
-        self.host.run(
-            *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-            *("-nodes", "-subj", "/CN=lab.test", "-keyout", key, "-out", certificate),
-        )
+        make_certificate(self.host, key, certificate)
         return (
             f"ssl_certificate {certificate}; ssl_certificate_key {key};\n"
             "ssl_protocols TLSv1.2 TLSv1.3;\n"

@@ -28,6 +28,18 @@ def program(name: str) -> Path:
     return path
 
 
+def run(*argv: Word, check: bool = True) -> subprocess.CompletedProcess[str]:
+    """Runs a command on the machine itself; see Host.run for a lab's hosts."""
+    words = list(map(str, argv))
+    result = subprocess.run(words, capture_output=True, text=True, check=False)
+    if check and result.returncode:
+        raise LabError(
+            f"`{' '.join(words)}` gave exit status {result.returncode}:\n"
+            f"{result.stdout}{result.stderr}"
+        )
+    return result
+
+
 def wait_until(
     condition: Callable[[], T | None],
     what: str = "the condition",

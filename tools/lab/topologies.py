@@ -11,17 +11,17 @@ from .process import LabError
 MTU = 1500
 
 
-def _addresses(segment: int, number: int) -> tuple[str, str]:
+def addresses(segment: int, number: int) -> tuple[str, str]:
     return f"10.{segment}.0.{number}", f"2001:db8:{segment}::{number}"
 
 
-def _join(host: Host, device: str, segment: int, *numbers: int) -> None:
-    pairs = [_addresses(segment, number) for number in numbers]
+def join(host: Host, device: str, segment: int, *numbers: int) -> None:
+    pairs = [addresses(segment, number) for number in numbers]
     host.add_addresses(device, *(p for v4, v6 in pairs for p in (f"{v4}/24", f"{v6}/64")))
 
 
 def _route_by_default(host: Host, segment: int, number: int) -> None:
-    host.ip(*(f"route add default via {gateway}" for gateway in _addresses(segment, number)))
+    host.ip(*(f"route add default via {gateway}" for gateway in addresses(segment, number)))
 
 
 class _Network:
@@ -37,16 +37,16 @@ class _Network:
         self.lab = lab
         self.client = lab.host("client")
         lab.link(self.client, "eth0", peer, device, mtu=mtu, delay=delay)
-        _join(peer, device, 1, 1)
-        _join(self.client, "eth0", 1, 2)
+        join(peer, device, 1, 1)
+        join(self.client, "eth0", 1, 2)
         _route_by_default(self.client, 1, 1)
         self.client.sysctl({"net.ipv4.ip_local_port_range": "10000 65000"})
 
     def add_sources(self, count: int) -> tuple[list[str], list[str]]:
         """Gives the client more addresses to bind to, and returns them: IPv4, then IPv6."""
         numbers = range(100, 100 + count)
-        _join(self.client, "eth0", 1, *numbers)
-        pairs = [_addresses(1, number) for number in numbers]
+        join(self.client, "eth0", 1, *numbers)
+        pairs = [addresses(1, number) for number in numbers]
         # Deprecated, so that a socket which is not bound still gets client.address6.
         self.client.ip(*(f"address change {v6}/64 dev eth0 preferred_lft 0" for _, v6 in pairs))
         return [v4 for v4, _ in pairs], [v6 for _, v6 in pairs]
@@ -97,7 +97,7 @@ class FrontBox(_Network):
         self._back_mtu = MTU + 40 * (mode == "tunnel")
         self.switch = lab.switch()
         lab.plug(self.box, "back", self.switch, mtu=self._back_mtu)
-        _join(self.box, "back", 2, 1)
+        join(self.box, "back", 2, 1)
         if mode != "nat":
             self._add_bypass(delay)
         self.dies: list[Host] = []
@@ -107,17 +107,17 @@ class FrontBox(_Network):
     def _add_bypass(self, delay: float) -> None:
         self.lab.link(self.client, "bypass", self.switch, "client", mtu=self._back_mtu, delay=delay)
         self.switch.ip("link set client master br0")
-        _join(self.client, "bypass", 2, 2)
+        join(self.client, "bypass", 2, 2)
 
     def add_die(self) -> Host:
         die = self.lab.host(str(len(self.dies)))
         self.lab.plug(die, "eth0", self.switch, mtu=self._back_mtu)
-        _join(die, "eth0", 2, 10 + len(self.dies))
+        join(die, "eth0", 2, 10 + len(self.dies))
         _route_by_default(die, 2, 1)
         if self.mode != "nat":
             die.sysctl({"net.ipv4.conf.all.arp_ignore": 1, "net.ipv4.conf.all.arp_announce": 2})
             die.add_addresses("lo", *self.service_addresses)
-            via4, via6 = _addresses(2, 2)
+            via4, via6 = addresses(2, 2)
             die.ip(f"route add 10.1.0.0/24 via {via4}", f"route add 2001:db8:1::/64 via {via6}")
         self.dies.append(die)
         return die

@@ -1,13 +1,10 @@
 """The host module and doctor on Debian's stock kernel, with VLANs, bonds and a multi-queue NIC."""
 
 import json
-import subprocess
 
 import pytest
 
-from tools.lab import Lab, program, vm
-
-pytestmark = pytest.mark.skipif(not vm.inside(), reason="runs in the virtual machine")
+from tools.lab import program, run, vm
 
 
 def doctor(tmp_path, interface, launcher=()):
@@ -16,22 +13,18 @@ def doctor(tmp_path, interface, launcher=()):
     path = tmp_path / "dielb.yaml"
     path.write_text(json.dumps({"interfaces": interface, "services": {"web": service}}))
     words = [*launcher, program("dielbctl"), "doctor", "--json", "--config", path]
-    report = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)
+    report = json.loads(run(*words, check=False).stdout)
     return "\n".join("{level} {check} {text} -> {remedy}".format(**f) for f in report["findings"])
 
 
 @pytest.fixture
-def host():
-    with Lab() as lab:
-        yield lab.host("host")
+def host(lab):
+    return lab.host("host")
 
 
 @pytest.mark.parametrize("topic", ["link", "route", "neighbour", "process"])
 def test_the_unit_tests_pass_and_none_is_skipped(topic):
-    done = subprocess.run(
-        [program(f"test_host_{topic}")], capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run(program(f"test_host_{topic}"))
     assert "SKIPPED" not in done.stdout + done.stderr
 
 
@@ -43,11 +36,11 @@ def test_the_kernel_and_the_nic_are_fit(tmp_path):
 
 def test_too_few_queues_are_named(tmp_path):
     remedy = ["ethtool", "-L", "eth0", "combined", str(vm.QUEUES)]
-    subprocess.run([*remedy[:-1], "2"], check=True)
+    run(*remedy[:-1], "2")
     try:
         found = doctor(tmp_path, "eth0")
     finally:
-        subprocess.run(remedy, check=True)
+        run(*remedy)
     assert "advice queues eth0 has 2 queues for 8 CPUs" in found
     assert " ".join(remedy) in found
     assert "ok queues" in doctor(tmp_path, "eth0")

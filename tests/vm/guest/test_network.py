@@ -5,10 +5,8 @@ import pytest
 from tests.system.routed import (
     SERVICES,
     Site,
-    addresses,
     both,
     configuration,
-    join,
     link_of,
     open_sessions,
     route_by_default,
@@ -16,6 +14,7 @@ from tests.system.routed import (
     wait_checked,
 )
 from tools.lab import Nginx
+from tools.lab.topologies import addresses, join
 
 SIZE = 30_000
 CHECK = {"interval": "1s", "timeout": "30s", "rise": 1}

@@ -7,16 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tools.lab import program, vm
+from tools.lab import program, run, vm
 
 DIES = ["0-1", "2-3", "4-5", "6-7"]
 
 
 def ctl(*words, launcher=(), check=True):
-    argv = [*launcher, program("dielbctl"), *map(str, words)]
-    done = subprocess.run(argv, capture_output=True, text=True, check=False)
-    assert done.returncode == 0 or not check, done.stderr
-    return done
+    return run(*launcher, program("dielbctl"), *words, check=check)
 
 
 def ctl_json(*words, **keywords):

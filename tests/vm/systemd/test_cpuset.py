@@ -3,20 +3,13 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tools.lab import CHECKOUT, program, wait_until
+from tools.lab import CHECKOUT, program, run, wait_until
 
 UNITS = Path("/etc/systemd/system")
-
-
-def run(*argv, check=True):
-    done = subprocess.run(argv, capture_output=True, text=True, check=False)
-    assert done.returncode == 0 or not check, done.stderr
-    return done
 
 
 @pytest.fixture(scope="module", autouse=True)
