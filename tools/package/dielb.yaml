@@ -21,8 +21,8 @@
 #    mode: local
 #    dies: auto
 #
-#  ## On a front box that the servers' replies pass through. Firewall rules on the box do not
-#  ## see this traffic: limit the clients here.
+#  ## On a front box, with IP forwarding on, that the servers' replies pass through. Firewall
+#  ## rules on the box do not see this traffic: limit the clients here.
 #  api:
 #    listen: 192.0.2.10:8080
 #    mode: nat
