@@ -18,6 +18,8 @@ enum {
     FLOOD_WARM_UP = 6 * SCENARIO_MAX_FLOWS,
     RIVAL_PACKETS = 15000000, /* many, since the kernel sleeps before and after each run */
     OPENING_BATCH = 100000,
+    SETTLING_MS = 400,  /* enough for a SYN to stop counting, too little for a request */
+    WARM_UP_PASSES = 2, /* the second is the first to acknowledge an answer */
 };
 
 static int compare(const void *a, const void *b)
@@ -93,7 +95,7 @@ static void prepare(struct subject *subject, uint32_t first)
     if (scenario->traffic == TRAFFIC_FLOOD)
         feeder_run(feeder, FLOOD_WARM_UP);
     else if (scenario->traffic != TRAFFIC_SYN)
-        feeder_run(feeder, scenario->flows * feeder->script->step_count);
+        feeder_run(feeder, WARM_UP_PASSES * scenario->flows * feeder->script->step_count);
 }
 
 static void time_round(struct subject *subject, unsigned round)
@@ -112,6 +114,18 @@ static void time_round(struct subject *subject, unsigned round)
         errx(EXIT_FAILURE, "%s gave verdict %d", subject->katran ? "Katran" : "dielb",
              feeding.verdict);
     subject->net[round] = feeding.ns - baseline;
+}
+
+/* Every request was answered, so however fast they came, none may stay in a count. */
+static void verify_none_pending(struct rig *rig)
+{
+    rig_wait(rig, SETTLING_MS);
+    const struct snapshot_service *service = &rig_look(rig)->services[0];
+
+    for (size_t i = 0; i < service->die_count; i++) {
+        if (service->dies[i].pending)
+            errx(EXIT_FAILURE, "%s still has pending requests", service->dies[i].name);
+    }
 }
 
 /* A figure counts only if the packets took the path that it claims. */
@@ -203,6 +217,8 @@ struct cost measure_cost(const struct scenario *scenario, const struct measure_o
     if (scenario->two_cpus)
         pthread_join(rival.thread, NULL);
     verify(rig, scenario);
+    if (scenario->traffic == TRAFFIC_REQUESTS && scenario->mode == MODE_NAT)
+        verify_none_pending(rig);
     rig_close(rig);
     return (struct cost){measure_median(own.net, options->rounds),
                          measure_median(peer.net, options->rounds)};

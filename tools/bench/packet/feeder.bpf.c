@@ -66,9 +66,8 @@ int feed(struct xdp_md *context)
     struct script *script = &own_script;
     const struct step *step = &script->steps[script->step % MOST_STEPS];
 
-    /* Undoes what a tunnel added. */
-    if (context->data_end - context->data != STEP_BYTES &&
-        bpf_xdp_adjust_head(context, (int)(context->data_end - context->data) - STEP_BYTES))
+    /* Undoes what a tunnel added. Always called, so that the baseline pays for it too. */
+    if (bpf_xdp_adjust_head(context, (int)(context->data_end - context->data) - STEP_BYTES))
         return XDP_ABORTED;
     void *data = (void *)(long)context->data;
     if (data + STEP_BYTES > (void *)(long)context->data_end)

@@ -163,6 +163,7 @@ void scenario_script_traffic(const struct scenario *scenario, struct feeder *fee
         feeder_add(feeder, scenario_from_client(scenario, SYN, 0), false, 0, 0);
         break;
     case TRAFFIC_FOREIGN:
+        segment = scenario_from_client(scenario, ACK | PSH, MESSAGE); /* a bare ACK costs less */
         segment.to.port++;
         feeder_add(feeder, segment, false, 0, 0);
         break;
