@@ -2,8 +2,8 @@
 #pragma once
 
 #include "choose.h"
+#include "insert.h"
 #include "route.h"
-#include "table.h"
 #include "track.h"
 
 enum {
@@ -18,9 +18,7 @@ INLINE bool opens_flow(const struct packet *p)
 
 INLINE bool takes_new_flows(__u64 state)
 {
-    struct die_load *load = array_at(&loads, flow_die(state));
-
-    return !flow_die(state) || (load && load->cost && !target_is_down(state));
+    return !flow_die(state) || (SLOT(loads, flow_die(state))->cost && !target_is_down(state));
 }
 
 /* Whether the target already knows the client's port by another flow. A closed one gives way. */
@@ -57,13 +55,11 @@ GLOBAL int avoid_clash(struct packet *p, __u32 position)
 }
 
 /* Asks the kernel whose the connection would be. Our own lookup program skips port 0. */
-GLOBAL int has_specific_listener(struct xdp_md *context, const struct packet *p)
+INLINE bool has_specific_listener(struct xdp_md *context, const struct packet *p)
 {
     struct bpf_sock_tuple tuple = {};
     __u32 size = sizeof(tuple.ipv4);
 
-    if (!p)
-        return false;
     if (p->v6) {
         __builtin_memcpy(tuple.ipv6.daddr, &p->destination, sizeof(p->destination));
         tuple.ipv6.dport = p->destination_port;
@@ -99,12 +95,11 @@ INLINE enum outcome screen(struct xdp_md *context, struct packet *p)
     const struct frontend *frontend = frontend_of(p);
     bool local = frontend->mode == MODE_LOCAL;
 
-    if (frontend->flags & FRONTEND_RETIRED || (local && !opens_flow(p)) ||
-        !is_addressed_to_us(context, p))
+    if (frontend->flags & FRONTEND_RETIRED || (local && !opens_flow(p)) || !has_our_mac(context, p))
         return LEAVE;
     if (frontend->flags & FRONTEND_WILDCARD && has_specific_listener(context, p))
         return leave_to_kernel(p, FALLBACK_OTHER_LISTENER);
-    if (frontend->flags & FRONTEND_FILTERS && !filter_admits(p, FILTER_CLIENTS, frontend->service))
+    if (!client_is_admitted(p, frontend))
         return drop(p, DROP_DENIED);
     if (frontend->flags & FRONTEND_BYPASSED)
         return leave_to_kernel(p, FALLBACK_BYPASS);
@@ -127,7 +122,7 @@ INLINE enum outcome go_unrecorded(const struct packet *p)
 {
     struct endpoint_slot *dialled = dialled_endpoint(p);
 
-    if (dialled && p->now - dialled->last_unrecorded > seconds(1))
+    if (p->now - dialled->last_unrecorded > seconds(1))
         dialled->last_unrecorded = p->now;
     return GO_ON;
 }
@@ -141,47 +136,42 @@ INLINE enum outcome go_without_slot(struct packet *p, const struct frontend *fro
         return drop(p, DROP_TABLE_FULL);
     if (frontend->flags & FRONTEND_WILDCARD)
         return leave_to_kernel(p, FALLBACK_TABLE_FULL);
-    place_by_hash(p);
+    place(p, PLACE_BY_HASH);
     if (opens_flow(p))
         count_fallback(p, FALLBACK_TABLE_FULL);
     return go_unrecorded(p);
 }
 
-INLINE __u32 place(struct packet *p, const struct frontend *frontend, bool by_hash)
-{
-    if (by_hash || frontend->policy >= POLICY_HASH)
-        return place_by_hash(p);
-    __u32 position =
-        frontend->policy == POLICY_ROUND_ROBIN ? choose_in_rotation(p) : choose_least_loaded(p);
-    p->state = identity_at(p, frontend, position, 0);
-    return position;
-}
+/* What else the client's port has in the table. */
+struct company {
+    bool has_siblings;
+    __u64 twin;     /* FLOW_TWIN, if one of them has the very key */
+    __u32 position; /* of the packet's die, from which to look for one that they don't use */
+};
 
-/* Gives the packet a die and, unless it is part of a flood, a slot. */
-INLINE enum outcome admit(struct packet *p, bool has_siblings, __u64 twin)
+/* Gives a packet that has its die a slot too, unless it is part of a flood. */
+INLINE enum outcome admit(struct packet *p, struct own own, struct parts home, bool flood,
+                          struct company company)
 {
     const struct frontend *frontend = frontend_of(p);
-    bool flood = note_stranger(p->now);
-    __u32 position = place(p, frontend, flood || !opens_flow(p));
 
     if (p->flags & TCP_RST)
         return GO_ON;
-    if (flood && is_syn(p) && !twin && !has_siblings &&
+    if (flood && is_syn(p) && !company.twin && !company.has_siblings &&
         !(frontend->flags & (FRONTEND_SHARES_TARGETS | FRONTEND_WILDCARD))) {
         count_fallback(p, FALLBACK_FLOOD);
         return go_unrecorded(p);
     }
-    if (has_siblings && frontend->mode == MODE_NAT && !avoid_clash(p, position))
+    if (company.has_siblings && frontend->mode == MODE_NAT && !avoid_clash(p, company.position))
         return drop(p, DROP_PORT_CLASH);
-    p->state |= FLOW_OPENING | twin | (opens_flow(p) ? 0 : FLOW_ADOPTED);
-    int slot = flow_insert(p);
-    if (slot < 0)
+    p->state |= FLOW_OPENING | company.twin | (opens_flow(p) ? 0 : FLOW_ADOPTED);
+    if (unlikely(!flow_insert(p, own, home)))
         return go_without_slot(p, frontend);
     if (!opens_flow(p) || flood)
         count_fallback(p, opens_flow(p) ? FALLBACK_FLOOD : FALLBACK_UNKNOWN_FLOW);
     else
         trace(p, TRACE_KIND_CHOICE, frontend->policy);
-    return is_syn(p) && !p->payload ? GO_ON : track(p, flow_at(slot), true);
+    return GO_ON;
 }
 
 /* A client that reaches a target directly is recorded, so that its replies are left alone. */
@@ -189,7 +179,7 @@ INLINE enum outcome admit_bystander(struct packet *p, bool has_siblings)
 {
     p->state = flow_identity(0, (__u16)p->entry, MODE_NAT) | FLOW_OPENING | FLOW_ADOPTED;
     if (!(p->flags & TCP_RST) && !(has_siblings && port_clashes(p)))
-        flow_insert(p);
+        flow_record(p);
     return LEAVE;
 }
 
@@ -224,17 +214,25 @@ INLINE enum claim contest_flow(const struct packet *p, struct flow *flow)
                : FLOW_STANDS;
 }
 
-GLOBAL int admit_stranger(struct xdp_md *context, struct packet *p, int has_siblings, __u64 twin)
+GLOBAL int admit_stranger(struct packet *p, int has_siblings, __u64 twin)
 {
-    if (!p)
+    struct own own;
+    struct parts home;
+
+    if (!p || !find_own(&own) || !find_home(&home, p))
         return LEAVE;
-    p->state = 0;
-    if (!(p->entry & INDEX_IS_FRONTEND))
-        return admit_bystander(p, has_siblings);
-    enum outcome outcome = screen(context, p);
-    if (outcome != GO_ON)
-        return outcome;
-    return admit(p, has_siblings, twin);
+    bool flood = note_stranger(own.state, p->now);
+    __u32 position = place(p, flood || !opens_flow(p) ? PLACE_BY_HASH : PLACE_BY_POLICY);
+    enum outcome outcome =
+        admit(p, own, home, flood, (struct company){has_siblings, twin, position});
+    bool has_slot = outcome == GO_ON && p->state & FLOW_PHASE;
+
+    return has_slot && (!is_syn(p) || p->payload) ? track(p, true) : outcome;
+}
+
+GLOBAL int screen_stranger(struct xdp_md *context, struct packet *p)
+{
+    return p ? screen(context, p) : LEAVE;
 }
 
 /* A packet that can't open a flow goes where its flow does, or where the hash says. */
@@ -264,10 +262,14 @@ GLOBAL int resolve_request(struct xdp_md *context, struct packet *p)
         enum claim claim = contest_flow(p, flow);
 
         if (claim == FLOW_STANDS)
-            return track(p, flow, false);
+            return track(p, false);
         twin = claim == FLOW_CONTESTED ? FLOW_TWIN : p->state & FLOW_TWIN;
     }
-    return admit_stranger(context, p, slot != SLOT_NONE, twin);
+    p->state = 0;
+    if (!(p->entry & INDEX_IS_FRONTEND))
+        return admit_bystander(p, slot != SLOT_NONE);
+    int outcome = screen_stranger(context, p);
+    return outcome == GO_ON ? admit_stranger(p, slot != SLOT_NONE, twin) : outcome;
 }
 
 /*
@@ -281,7 +283,7 @@ GLOBAL int adopt_reply(struct xdp_md *context, struct packet *p)
     const struct frontend *frontend = frontend_of(p);
     struct endpoint_slot *dialled = endpoint_at(frontend->endpoint);
 
-    if (!dialled || !frontend->member_count || p->entry & INDEX_IS_FRONTEND ||
+    if (!frontend->member_count || p->entry & INDEX_IS_FRONTEND ||
         frontend->flags & FRONTEND_BYPASSED)
         return LEAVE;
     if (frontend->policy < POLICY_HASH && !was_unrecorded_lately(dialled, p->now))
@@ -292,9 +294,8 @@ GLOBAL int adopt_reply(struct xdp_md *context, struct packet *p)
     p->key |= (__u64)frontend->endpoint << FLOW_KEY_ENDPOINT_SHIFT;
     if (p->payload && p->flags == TCP_ACK && flow_find(p) < 0) {
         p->state |= FLOW_OPENING | FLOW_ADOPTED;
-        struct flow *flow = flow_at(flow_insert(p));
-        if (flow)
-            track_once(p, flow, true);
+        if (flow_record(p))
+            track_once(p, true);
     }
     return GO_ON;
 }
@@ -303,7 +304,5 @@ GLOBAL int resolve_reply(struct xdp_md *context, struct packet *p)
 {
     if (!p)
         return LEAVE;
-    struct flow *flow = flow_take(p, flow_find(p));
-
-    return flow ? track(p, flow, false) : adopt_reply(context, p);
+    return flow_take(p, flow_find(p)) ? track(p, false) : adopt_reply(context, p);
 }

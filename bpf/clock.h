@@ -1,4 +1,4 @@
-/* Time for response times, and the flood detector. Both are per CPU. */
+/* Time for response times, and what each CPU tells from the pace of its packets. */
 #pragma once
 
 #include "count.h"
@@ -7,12 +7,8 @@
  * Reading the clock costs as much as forwarding a packet. The first 32 uses in a jiffy read it,
  * and later ones ever more rarely, so under steady load it lags by 3% of a jiffy at most.
  */
-INLINE __u32 clock_us(__u32 now)
+INLINE __u32 clock_us(struct cpu_state *cpu, __u32 now)
 {
-    struct cpu_state *cpu = this_cpu();
-
-    if (!cpu)
-        return 0;
     if (cpu->clock_jiffy != now) {
         cpu->clock_jiffy = now;
         cpu->clock_uses = cpu->clock_next_read = 0;
@@ -24,16 +20,20 @@ INLINE __u32 clock_us(__u32 now)
     return cpu->clock_us;
 }
 
+/* Each request and each answer reads the clock. */
+INLINE struct credits *credits_if_busy(const struct cpu_state *cpu, __u32 now)
+{
+    if (cpu->clock_jiffy != now || cpu->clock_uses * settings.hz < BUSY_STEPS_PER_SECOND)
+        return NULL;
+    return array_at(&credits, bpf_get_smp_processor_id());
+}
+
 /*
  * A stranger is a packet with no flow. When those that never prove real would turn the table over
  * within a second, a real client's slot could be gone before its handshake ends: a flood.
  */
-INLINE bool note_stranger(__u32 now)
+INLINE bool note_stranger(struct cpu_state *cpu, __u32 now)
 {
-    struct cpu_state *cpu = this_cpu();
-
-    if (!cpu)
-        return false;
     if (now - cpu->flood_window >= seconds(1)) {
         cpu->flood_window = now;
         cpu->strangers = 0;

@@ -1,16 +1,32 @@
 /* Counters, kept per CPU, and the trace that explains them. */
 #pragma once
 
+#include "cpu.h"
 #include "lookup.h"
 
-INLINE struct cpu_state *this_cpu(void)
+INLINE union counter_row *own_rows(void)
 {
-    return array_at(&cpu_states, 0);
+    return array_at(&counters, bpf_get_smp_processor_id());
 }
 
-INLINE union counter_row *row_of(__u32 account)
+/* This CPU's part of the maps. */
+struct own {
+    struct cpu_state *state;
+    union counter_row *rows;
+};
+
+INLINE bool find_own(struct own *own)
 {
-    return array_at(&counters, account * settings.rows_per_account + bpf_get_smp_processor_id());
+    *own = (struct own){this_cpu(), own_rows()};
+    return likely(own->state && own->rows);
+}
+
+/* An account that only newer programs have a row for is counted in row 0, which nobody reads. */
+INLINE union counter_row *row_in(union counter_row *rows, __u64 account)
+{
+    /* In assembly, so that the verifier sees the check on the very register that is used. */
+    __asm__("if %0 < %1 goto +1\n%0 = 0" : "+r"(account) : "r"((__u64)settings.accounts));
+    return rows + account;
 }
 
 INLINE void count_event(enum event event)
@@ -21,12 +37,10 @@ INLINE void count_event(enum event event)
         own->events[event]++;
 }
 
-INLINE void count_packet(const struct packet *p, bool from_server)
+INLINE void count_packet(const struct packet *p, union counter_row *rows, bool from_server)
 {
-    union counter_row *row = row_of(flow_die(p->state));
+    union counter_row *row = row_in(rows, flow_die(p->state));
 
-    if (!row)
-        return;
     if (from_server) {
         row->die.packets_out++;
         row->die.bytes_out += p->length;
@@ -39,51 +53,59 @@ INLINE void count_packet(const struct packet *p, bool from_server)
 /* The daemon keeps moving the deadline, so a trace ends even if the daemon is killed. */
 INLINE bool tracing(void)
 {
-    struct sweep_status *status = array_at(&sweep_status, 0);
-
-    return status && unlikely(status->trace_until_ns) &&
-           bpf_ktime_get_ns() < status->trace_until_ns;
+    return unlikely(sweep_status.trace_until_ns) &&
+           bpf_ktime_get_ns() < sweep_status.trace_until_ns;
 }
 
-GLOBAL int trace_emit(const struct packet *p, __u32 kind, __u32 reason)
+/* `key` is a flow's, with the family in place of the address. `what` is the kind and the reason. */
+GLOBAL int trace_emit(__u64 client_head, __u64 client_tail, __u64 key, __u32 die, __u32 what)
 {
     struct cpu_state *cpu = this_cpu();
 
-    if (!p || !cpu)
+    if (!cpu)
         return 0;
     struct trace_record *record = bpf_ringbuf_reserve(&traces, sizeof(*record), 0);
     if (!record) {
         count_event(EVENT_TRACE_LOST);
         return 0;
     }
-    record->client = *client_address(p);
-    record->client_port = client_port(p);
-    record->endpoint = p->key >> FLOW_KEY_ENDPOINT_SHIFT ?: (__u16)p->entry;
-    record->die = flow_die(p->state);
-    record->kind = kind;
-    record->reason = reason;
-    record->v6 = p->v6;
-    record->score_count =
-        kind == TRACE_KIND_CHOICE && reason < POLICY_ROUND_ROBIN ? cpu->score_count : 0;
+    record->client = (struct ip){{client_head, client_tail}};
+    record->client_port = key >> FLOW_KEY_PORT_SHIFT;
+    record->endpoint = key >> FLOW_KEY_ENDPOINT_SHIFT;
+    record->v6 = (__u32)key;
+    record->die = die;
+    record->kind = what >> 8;
+    record->reason = what;
+    record->score_count = record->kind == TRACE_KIND_CHOICE && record->reason < POLICY_ROUND_ROBIN
+                              ? cpu->score_count
+                              : 0;
     __builtin_memcpy(record->scores, cpu->scores, sizeof(record->scores));
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
     return 0;
 }
 
+/* Passes values, since a packet that a call has seen must be kept in memory on every path. */
 INLINE void trace(const struct packet *p, enum trace_kind kind, __u32 reason)
 {
-    if (tracing())
-        trace_emit(p, kind, reason);
+    if (!tracing())
+        return;
+    __u64 endpoint = p->key >> FLOW_KEY_ENDPOINT_SHIFT ?: (__u16)p->entry;
+
+    trace_emit(client_address(p).word[0], client_address(p).word[1],
+               endpoint << FLOW_KEY_ENDPOINT_SHIFT | (__u64)client_port(p) << FLOW_KEY_PORT_SHIFT |
+                   p->v6,
+               flow_die(p->state), kind << 8 | reason);
 }
 
-GLOBAL int count_drop(const struct packet *p, __u32 reason)
+/* `p` may be NULL. */
+INLINE void count_drop(const struct packet *p, enum drop reason)
 {
     struct totals *own = array_at(&totals, bpf_get_smp_processor_id());
 
     if (own)
-        (*SLOT(own->drops, reason))++;
-    trace(p, TRACE_KIND_DROP, reason);
-    return 0;
+        own->drops[reason]++;
+    if (p)
+        trace(p, TRACE_KIND_DROP, reason);
 }
 
 INLINE enum outcome drop(const struct packet *p, enum drop reason)
@@ -100,9 +122,9 @@ INLINE int drop_frame(const struct packet *p, enum drop reason)
 
 INLINE void count_fallback(const struct packet *p, enum fallback reason)
 {
-    union counter_row *row = row_of(frontend_of(p)->service);
+    union counter_row *rows = own_rows();
 
-    if (row)
-        row->words[masked(reason, 16)]++;
+    if (rows)
+        row_in(rows, frontend_of(p)->service)->words[masked(reason, 16)]++;
     trace(p, TRACE_KIND_FALLBACK, reason);
 }

@@ -1,9 +1,9 @@
 /* The programs. Each stage of their work has a header of its own. */
 #include "ingress.h"
 #include "local.h"
-#include "shortcut.h"
 #include "sweep.h"
 #include "unwrap.h"
+#include "ways.h"
 
 /* bpf_fib_lookup and timers are only for programs under a GPL-compatible licence. */
 char licence[] SEC("license") = "Dual BSD/GPL";
@@ -11,28 +11,35 @@ char licence[] SEC("license") = "Dual BSD/GPL";
 SEC("xdp.frags")
 int dielb_xdp(struct xdp_md *context)
 {
-    int verdict = take_shortcut(context);
+    return go_by(context, WAY_BARE);
+}
 
-    if (likely(verdict >= 0))
-        return verdict;
-    struct cpu_state *cpu = this_cpu();
-    if (cpu)
-        cpu->tracked = verdict == LONG_WAY_TRACKED;
-    /* A program of its own, since both would not fit in one stack. */
-    bpf_tail_call(context, &ways, WAY_LONG);
+SEC("xdp.frags")
+int dielb_stepping(struct xdp_md *context)
+{
+    return go_by(context, WAY_STEPPING);
+}
+
+SEC("xdp.frags")
+int dielb_opening(struct xdp_md *context)
+{
+    return go_by(context, WAY_OPENING);
+}
+
+SEC("xdp.frags")
+int dielb_unwrapping(struct xdp_md *context)
+{
+    if (unwrap(context))
+        bpf_tail_call_static(context, &ways, WAY_BARE);
+    else
+        bpf_tail_call_static(context, &ways, WAY_LONG);
     return XDP_PASS;
 }
 
 SEC("xdp.frags")
 int dielb_long_way(struct xdp_md *context)
 {
-    struct cpu_state *cpu = this_cpu();
-
-    if (settings.unwraps && may_be_wrapped(context) && unwrap(context)) {
-        bpf_tail_call(context, &ways, WAY_SHORT);
-        return XDP_PASS;
-    }
-    return handle_any_packet(context, cpu && cpu->tracked);
+    return handle_any_packet(context);
 }
 
 /* Runs on the CPU that a packet was steered to; what never arrives was lost to a full queue. */

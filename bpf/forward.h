@@ -11,12 +11,13 @@ enum {
 };
 
 /* Local mode: moves the rest of the packet's processing to its die, unless it is there already. */
-INLINE int steer(const struct packet *p, const struct endpoint_slot *listener)
+INLINE int steer(const struct packet *p, union counter_row *rows)
 {
+    const struct endpoint_slot *listener = endpoint_at(flow_target(p->state));
     struct cpu_set *set = listener->cpu_set ? array_at(&cpu_sets, listener->cpu_set) : NULL;
     __u32 cpu = bpf_get_smp_processor_id();
 
-    count_packet(p, false);
+    count_packet(p, rows, false);
     if (!set || *SLOT(set->bits, cpu / 64) >> cpu % 64 & 1)
         return XDP_PASS;
     cpu = listener->cpu;
@@ -48,32 +49,34 @@ INLINE int hand_to_kernel(struct ethhdr *ethernet, __u64 own_mac, __u32 hop)
 
 /* What a packet of a flow travels by. */
 struct leg {
-    const struct endpoint_slot *dialled, *target;
+    struct own own;
     struct route *route;
+    __u32 period;
+    __u32 removed_sum; /* what taking out the address that nat rewrites adds to a sum */
     enum mode mode;
     bool is_reply;
 };
 
-INLINE bool leg_find(struct leg *leg, const struct packet *p, const struct endpoint_slot *dialled,
-                     enum mode mode, bool is_reply)
+/* Needs no flow, so it can be done before the wait for one. `named` is the packet's endpoint. */
+INLINE struct leg leg_begin(struct own own, const struct packet *p,
+                            const struct endpoint_slot *named, bool is_reply)
 {
-    __u32 target = flow_target(p->state);
+    struct leg leg = {
+        .own = own,
+        .period = route_period(p->now),
+        .removed_sum = sum_change(named->address_sum, 0),
+        .is_reply = is_reply,
+    };
 
-    *leg = (struct leg){.dialled = dialled, .mode = mode, .is_reply = is_reply};
-    if (!flow_die(p->state) || !(leg->target = endpoint_at(target)))
-        return false;
-    leg->route = is_reply ? route_to_client(p) : route_to_target(target);
-    return leg->route;
+    OPAQUE(leg.period);
+    return leg;
 }
 
-INLINE __u32 leg_owner(const struct leg *leg, const struct packet *p)
+INLINE void leg_follow(struct leg *leg, const struct packet *p, enum mode mode)
 {
-    return leg->is_reply ? p->key >> FLOW_KEY_ENDPOINT_SHIFT : flow_target(p->state);
-}
-
-INLINE __u32 leg_overhead(const struct leg *leg)
-{
-    return leg->mode == MODE_TUNNEL ? ip_header_size(endpoint_is_v6(leg->target)) : 0;
+    leg->mode = mode;
+    leg->route = route_of(leg->own.state, p, mode, leg->is_reply);
+    OPAQUE(leg->route);
 }
 
 INLINE bool leg_is_routed(const struct xdp_md *context, const struct leg *leg,
@@ -82,16 +85,17 @@ INLINE bool leg_is_routed(const struct xdp_md *context, const struct leg *leg,
     const struct route *route = leg->route;
 
     /* A target's id is not reused for far longer than a route lives. */
-    return route_is_fresh(route, leg_owner(leg, p), p->length + leg_overhead(leg), p->now) &&
-           (!leg->is_reply || ip_equal(&route->address, &p->destination, v6)) &&
+    return route->period == leg->period && route->owner == route_owner(p, leg->is_reply) &&
+           p->length <= route->length &&
+           (!leg->is_reply || ip_equal(&route->destination, &p->destination, v6)) &&
            (likely(!route->returns) || route->ifindex == context->ingress_ifindex);
 }
 
-INLINE bool exceeds_tunnel(const struct leg *leg, const struct packet *p)
+INLINE __u32 path_mtu_to(const struct endpoint_slot *far_end, __u32 now)
 {
-    return leg->mode == MODE_TUNNEL && unlikely(leg->target->path_mtu) &&
-           p->length + leg_overhead(leg) > leg->target->path_mtu &&
-           p->now - leg->target->path_mtu_learned < seconds(PATH_MTU_SECONDS);
+    bool known = far_end->path_mtu && now - far_end->path_mtu_learned < seconds(PATH_MTU_SECONDS);
+
+    return known ? far_end->path_mtu : ~0U;
 }
 
 INLINE bool is_out_of_hops(const struct leg *leg, void *header, bool v6)
@@ -144,31 +148,36 @@ INLINE int transmit(struct xdp_md *context, struct frame frame, const struct pac
 INLINE int leg_send(struct xdp_md *context, struct frame frame, const struct leg *leg,
                     const struct packet *p, void *header, bool v6, bool tagged)
 {
-    count_packet(p, leg->is_reply);
+    const struct route *route = leg->route;
+
+    count_packet(p, leg->own.rows, leg->is_reply);
     if (leg->mode == MODE_TUNNEL) {
         struct ip_fields outer = {
-            .source = &leg->target->source,
-            .destination = &leg->target->address,
+            .source = &route->source,
+            .destination = &route->destination,
             .payload = p->length,
             .protocol = tunnel_protocol(v6),
             .traffic_class = traffic_class_of(header, v6),
         };
 
-        if (!endpoint_is_v6(leg->target))
-            return transmit(context, frame, p, leg->route, &outer, false, tagged);
+        if (!route->v6)
+            return transmit(context, frame, p, route, &outer, false, tagged);
         outer.label = hash_mix(p->key, settings.seed) >> 44;
-        return transmit(context, frame, p, leg->route, &outer, true, tagged);
+        return transmit(context, frame, p, route, &outer, true, tagged);
     }
     if (leg->mode == MODE_NAT) {
-        struct translation to = leg->is_reply
-                                    ? translation_between(leg->target, leg->dialled, true)
-                                    : translation_between(leg->dialled, leg->target, false);
+        struct translation to = {
+            .address = leg->is_reply ? &route->source : &route->destination,
+            .address_change = leg->removed_sum + route->address_sum,
+            .port = route->port,
+            .of_source = leg->is_reply,
+            .hops = 1,
+        };
 
-        to.hops = 1;
         translate_ip(header, to, v6);
         translate_transport(frame, p, to);
     }
-    return transmit(context, frame, p, leg->route, NULL, v6, tagged);
+    return transmit(context, frame, p, route, NULL, v6, tagged);
 }
 
 /* `mtu` is the room for the packet as it came. */
@@ -183,7 +192,7 @@ GLOBAL int refuse_too_big(struct xdp_md *context, const struct packet *p, __u32 
         struct endpoint_slot *to =
             p->from_server ? dialled_endpoint(p) : endpoint_at(flow_target(p->state));
 
-        if (to && translate(context, p, &to->address, endpoint_port(to), p->from_server) >= 0) {
+        if (translate(context, p, &to->address, endpoint_port(to), p->from_server) >= 0) {
             count_event(EVENT_SLOW_PATH);
             return XDP_PASS;
         }
@@ -212,21 +221,25 @@ INLINE int forward_routed(struct xdp_md *context, const struct leg *leg, const s
 INLINE int forward_one_way(struct xdp_md *context, const struct packet *p, bool is_reply)
 {
     const struct endpoint_slot *dialled = dialled_endpoint(p);
-    struct leg leg;
+    const struct endpoint_slot *target = endpoint_at(flow_target(p->state));
+    struct own own;
 
-    if (!dialled ||
-        !leg_find(&leg, p, dialled, is_reply ? MODE_NAT : flow_mode(p->state), is_reply))
+    if (!flow_die(p->state) || !find_own(&own))
         return XDP_PASS;
+    struct leg leg = leg_begin(own, p, is_reply ? target : dialled, is_reply);
+
+    leg_follow(&leg, p, is_reply ? MODE_NAT : flow_mode(p->state));
     if (leg.mode == MODE_LOCAL)
-        return steer(p, leg.target);
-    if (exceeds_tunnel(&leg, p))
-        return refuse_too_big(context, p, leg.target->path_mtu - leg_overhead(&leg));
+        return steer(p, leg.own.rows);
     if (!leg_is_routed(context, &leg, p, true)) {
-        leg.route->address = is_reply ? p->destination : leg.target->address;
-        leg.route->length = p->length + leg_overhead(&leg);
-        int result = route_learn(context, p, leg.route, leg_owner(&leg, p));
+        __u32 overhead = leg.mode == MODE_TUNNEL ? ip_header_size(endpoint_is_v6(target)) : 0;
+
+        if (overhead && p->length + overhead > path_mtu_to(target, p->now))
+            return refuse_too_big(context, p, target->path_mtu - overhead);
+        struct route_query query = route_query_for(p, overhead);
+        int result = route_learn(context, leg.route, &query);
         if (result == ROUTE_TOO_BIG)
-            return refuse_too_big(context, p, leg.route->length - leg_overhead(&leg));
+            return refuse_too_big(context, p, leg.route->length);
         if (result != ROUTE_FOUND)
             return drop_frame(p, DROP_NO_ROUTE);
     }
@@ -243,13 +256,12 @@ GLOBAL int forward(struct xdp_md *context, const struct packet *p)
 /* The tc half of hand_to_kernel. */
 INLINE int send_handed_over(struct __sk_buff *skb, struct packet *p, __u32 hop)
 {
-    struct endpoint_slot *target = endpoint_at(hop);
     struct bpf_fib_lookup fib = {};
 
     if (skb->vlan_present)
         bpf_skb_vlan_pop(skb);
-    fib_ask(&fib, hop && target ? &target->address : &p->destination, p->v6,
-            routed_ingress(p, skb->ifindex) ?: skb->ifindex);
+    fib_ask(&fib, hop ? &endpoint_at(hop)->address : &p->destination, p->v6,
+            routed_ingress(p->plan, skb->ifindex, p->vlan) ?: skb->ifindex);
     __builtin_memcpy(fib.ipv6_src, &p->source, sizeof(p->source));
     /* The size was checked before; this keeps the helper from judging a merged packet. */
     fib.tot_len = sizeof(struct ipv6hdr);

@@ -46,11 +46,16 @@ INLINE void learn_path_mtu(const struct packet *quoted, struct icmp icmp)
         find_endpoint(quoted, &quoted->destination, endpoint_tag(0, PROTOCOL_HOP, quoted->v6));
     struct endpoint_slot *far_end = endpoint_at(entry);
 
-    if (!entry || !far_end || icmp.type != too_big.type || icmp.code != too_big.code ||
+    if (!entry || icmp.type != too_big.type || icmp.code != too_big.code ||
         !ip_equal(&far_end->source, &quoted->source, true) || mtu >= quoted->length)
         return;
-    far_end->path_mtu = mtu > LEAST_TUNNEL_MTU ? mtu : LEAST_TUNNEL_MTU;
+    mtu = mtu > LEAST_TUNNEL_MTU ? mtu : LEAST_TUNNEL_MTU;
+    bool is_news = mtu < path_mtu_to(far_end, quoted->now);
+
+    far_end->path_mtu = mtu;
     far_end->path_mtu_learned = quoted->now;
+    if (is_news)
+        __sync_fetch_and_add(&route_generation, 1);
 }
 
 INLINE void mend_probe_error(struct xdp_md *context, const struct packet *p,
@@ -75,13 +80,13 @@ INLINE bool find_quoted_flow(struct packet *quoted)
         find_endpoint(quoted, &quoted->source, endpoint_tag(quoted->source_port, protocol, v6));
     if (quoted->entry & INDEX_IS_FRONTEND) {
         quoted->from_server = true;
-        quoted->key = flow_key(&quoted->destination, quoted->destination_port, quoted->entry, v6);
+        set_key(quoted, &quoted->destination, quoted->destination_port, quoted->entry, v6);
     } else {
         quoted->entry = find_endpoint(quoted, &quoted->destination,
                                       endpoint_tag(quoted->destination_port, protocol, v6));
         if (!(quoted->entry & INDEX_IS_NAT_TARGET))
             return false;
-        quoted->key = client_key(&quoted->source, quoted->source_port, v6);
+        set_key(quoted, &quoted->source, quoted->source_port, 0, v6);
     }
     return follow_flow(quoted) == GO_ON && flow_die(quoted->state) &&
            flow_mode(quoted->state) != MODE_LOCAL;
@@ -118,8 +123,7 @@ GLOBAL int resolve_icmp(struct xdp_md *context, struct packet *p)
         return GO_ON;
     struct endpoint_slot *target = endpoint_at(flow_target(p->state));
     struct endpoint_slot *sent_as = p->from_server ? dialled_endpoint(p) : target;
-    if (!target || !sent_as ||
-        !requote(context, p, &quoted, &sent_as->address, endpoint_port(sent_as), !p->from_server))
+    if (!requote(context, p, &quoted, &sent_as->address, endpoint_port(sent_as), !p->from_server))
         return drop(p, DROP_MALFORMED);
     /* A router behind the box stays hidden: its error leaves like one of the target's. */
     if (p->from_server) {

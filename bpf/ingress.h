@@ -9,7 +9,7 @@
 
 INLINE bool is_on_our_vlan(struct xdp_md *context, const struct packet *p)
 {
-    return !settings.vlans || routed_ingress(p, context->ingress_ifindex);
+    return !settings.vlans || routed_ingress(p->plan, context->ingress_ifindex, p->vlan);
 }
 
 /* Finds the packet's service or target, and makes its key. */
@@ -25,9 +25,9 @@ INLINE bool classify(struct packet *p, bool v6)
     return p->entry;
 }
 
-GLOBAL int resolve_portless(struct xdp_md *context, struct packet *p)
+INLINE enum outcome resolve_portless(struct xdp_md *context, struct packet *p)
 {
-    if (!p || !is_on_our_vlan(context, p))
+    if (!is_on_our_vlan(context, p))
         return LEAVE;
     if (p->shape != SHAPE_LATER_FRAGMENT)
         return resolve_icmp(context, p);
@@ -37,8 +37,19 @@ GLOBAL int resolve_portless(struct xdp_md *context, struct packet *p)
     return LEAVE;
 }
 
-INLINE enum outcome resolve(struct xdp_md *context, struct packet *p, __u32 l3, bool v6,
-                            bool tracked)
+/* A packet that comes with its flow has changed that already. */
+INLINE bool was_tracked(struct packet *p)
+{
+    struct cpu_state *cpu = this_cpu();
+
+    if (!cpu || !cpu->tracked.state)
+        return false;
+    p->key = cpu->tracked.key;
+    p->state = cpu->tracked.state;
+    return true;
+}
+
+INLINE enum outcome resolve(struct xdp_md *context, struct packet *p, __u32 l3, bool v6)
 {
     struct frame frame = FRAME(context);
 
@@ -49,8 +60,8 @@ INLINE enum outcome resolve(struct xdp_md *context, struct packet *p, __u32 l3, 
         return resolve_portless(context, p);
     if (!has_ports(p) || !parse_ports(frame, p) || !classify(p, v6) || !is_on_our_vlan(context, p))
         return LEAVE;
-    if (tracked)
-        return follow_flow(p);
+    if (was_tracked(p))
+        return GO_ON;
     if (!parse_segment(frame, p))
         return p->entry & INDEX_IS_FRONTEND ? drop(p, DROP_MALFORMED) : LEAVE;
     if (p->shape == SHAPE_FIRST_FRAGMENT)
@@ -63,16 +74,14 @@ INLINE enum outcome resolve(struct xdp_md *context, struct packet *p, __u32 l3, 
     return LEAVE;
 }
 
-/* A packet that is `tracked` has changed its flow already. */
-INLINE int handle_any_packet(struct xdp_md *context, bool tracked)
+INLINE int handle_any_packet(struct xdp_md *context)
 {
     struct packet p = {.plan = READ_ONCE(active_plan)};
     __u32 l3 = parse_ethernet(FRAME(context), &p);
 
     if (!l3)
         return XDP_PASS;
-    enum outcome outcome =
-        p.v6 ? resolve(context, &p, l3, true, tracked) : resolve(context, &p, l3, false, tracked);
+    enum outcome outcome = p.v6 ? resolve(context, &p, l3, true) : resolve(context, &p, l3, false);
     if (outcome == GO_ON)
         return forward(context, &p);
     if (outcome == REFUSE)

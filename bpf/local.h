@@ -12,7 +12,7 @@ GLOBAL int find_listener(struct packet *p)
     p->entry = find_destination(p, p->v6).entry;
     if (!(p->entry & INDEX_IS_FRONTEND))
         return 0;
-    p->key = flow_key(&p->source, p->source_port, p->entry, p->v6);
+    set_key(p, &p->source, p->source_port, p->entry, p->v6);
     if (!flow_at_home(p, &p->source, p->v6, false) && follow_flow(p) != GO_ON)
         return 0;
     return flow_mode(p->state) == MODE_LOCAL ? (int)flow_target(p->state) : 0;
@@ -82,7 +82,7 @@ INLINE int deliver(struct bpf_sk_lookup *context, struct packet *p)
     __u32 id = find_listener(p);
     struct endpoint_slot *listener = endpoint_at(id);
 
-    if (!id || !listener || listener->by_lookup || assign(context, id))
+    if (!id || listener->by_lookup || assign(context, id))
         return SK_PASS;
     count_fallback(p, FALLBACK_NO_LISTENER);
     for (__u32 i = 0; i < CHOICE_SAMPLES; i++) {
@@ -112,7 +112,7 @@ GLOBAL int assign_by_address(struct __sk_buff *skb, const struct packet *p, __u3
 {
     struct endpoint_slot *listener = endpoint_at(id);
 
-    if (!p || !listener || !listener->by_lookup)
+    if (!p || !listener->by_lookup)
         return false;
     bool bound = listener->address.word[0] | listener->address.word[1];
     struct bpf_sock *socket = lookup_socket(skb, p, bound ? &listener->address : &p->destination,
@@ -144,8 +144,7 @@ GLOBAL int assign_by_lookup(struct __sk_buff *skb, struct packet *p)
     __u32 id = find_listener(p);
     struct endpoint_slot *listener = endpoint_at(id);
 
-    if (!listener || !listener->by_lookup || has_connection(skb, p) ||
-        assign_by_address(skb, p, id))
+    if (!listener->by_lookup || has_connection(skb, p) || assign_by_address(skb, p, id))
         return 0;
     if (is_syn(p))
         count_fallback(p, FALLBACK_NO_LISTENER);
@@ -161,19 +160,20 @@ INLINE void watch_reply(struct __sk_buff *skb, struct packet *p, bool v6)
 {
     p->from_server = true;
     p->now = bpf_jiffies64();
-    p->key = flow_key(&p->destination, p->destination_port, p->entry, v6);
+    set_key(p, &p->destination, p->destination_port, p->entry, v6);
     /* The IP header can't hold the length of the largest offloaded packets. */
     p->length = skb->len - p->l3;
     if (!parse_segment(FRAME(skb), p))
         return;
     struct flow *flow = flow_at_home(p, &p->destination, v6, false) ?: flow_take(p, flow_find(p));
-    struct endpoint_slot *dialled = dialled_endpoint(p);
-    if (!flow || !dialled || flow_mode(p->state) != MODE_LOCAL)
+    union counter_row *rows = own_rows();
+
+    if (!flow || !rows || flow_mode(p->state) != MODE_LOCAL)
         return;
-    count_packet(p, true);
-    if (is_mid_stream(p) && track_plain_reply(p, flow, dialled))
+    count_packet(p, rows, true);
+    if (is_mid_stream(p) && track_plain_reply(p))
         return;
     if ((p->state & FLOW_DIALECT) == FLOW_HTTP2 && p->payload >= sizeof(p->head))
         bpf_skb_load_bytes(skb, skb->len - p->payload, &p->head, sizeof(p->head));
-    track(p, flow, false);
+    track(p, false);
 }

@@ -5,17 +5,41 @@
 
 INLINE struct plan *plan_of(const struct packet *p)
 {
-    return SLOT(plans, p->plan);
+    struct plan *plan = SLOT(plans, p->plan);
+
+    KEEP(plan);
+    return plan;
+}
+
+INLINE struct frontend *frontend_in(struct plan *plan, __u32 entry)
+{
+    struct frontend *frontend = SLOT(plan->frontends, entry >> INDEX_FRONTEND_SHIFT);
+
+    KEEP(frontend);
+    return frontend;
 }
 
 INLINE struct frontend *frontend_of(const struct packet *p)
 {
-    return SLOT(plan_of(p)->frontends, p->entry >> INDEX_FRONTEND_SHIFT);
+    return frontend_in(plan_of(p), p->entry);
+}
+
+INLINE const struct member *members_of(const struct plan *plan, const struct frontend *frontend)
+{
+    const struct member *members = &plan->members[masked(frontend->first_member, PAIR_SLOTS)];
+
+    KEEP(members);
+    return members;
+}
+
+INLINE const struct member *member_at(const struct member *members, __u32 position)
+{
+    return &members[masked(position, MAX_DIES_PER_SERVICE)];
 }
 
 INLINE struct endpoint_slot *endpoint_at(__u32 id)
 {
-    return array_at(&endpoints, (__u16)id);
+    return SLOT(endpoints, id);
 }
 
 INLINE struct endpoint_slot *dialled_endpoint(const struct packet *p)
@@ -25,9 +49,7 @@ INLINE struct endpoint_slot *dialled_endpoint(const struct packet *p)
 
 INLINE bool target_is_down(__u64 state)
 {
-    struct endpoint_slot *target = endpoint_at(flow_target(state));
-
-    return flow_die(state) && target && target->down;
+    return flow_die(state) && endpoint_at(flow_target(state))->down;
 }
 
 INLINE __be16 endpoint_port(const struct endpoint_slot *endpoint)
@@ -47,9 +69,9 @@ struct found {
 
 INLINE struct found index_probe(__u32 entry, const struct ip *address, __u32 tag, bool v6)
 {
-    const struct endpoint_slot *endpoint = entry ? endpoint_at(entry) : NULL;
+    const struct endpoint_slot *endpoint = endpoint_at(entry);
 
-    if (likely(endpoint && endpoint->tag == tag && ip_equal(&endpoint->address, address, v6)))
+    if (likely(entry && endpoint->tag == tag && ip_equal(&endpoint->address, address, v6)))
         return (struct found){entry, endpoint};
     return (struct found){};
 }
@@ -83,28 +105,37 @@ GLOBAL int find_endpoint(const struct packet *p, const struct ip *address, __u32
     return p && address ? (int)index_find(plan_of(p), address, tag, p->v6).entry : 0;
 }
 
-GLOBAL int filter_admits(const struct packet *p, __u32 kind, __u32 owner)
+INLINE bool filter_admits(const struct packet *p, __u32 kind, __u32 owner)
 {
-    if (!p)
-        return false;
-    struct filter_key key = {
-        .bits = FILTER_SCOPE_BITS + 128,
-        .owner = owner,
-        .kind = kind,
-        .v6 = p->v6,
-        .generation = plan_of(p)->filter_generation,
-    };
-    __builtin_memcpy(key.address, &p->source, sizeof(key.address));
-    __u8 *admitted = bpf_map_lookup_elem(&filters, &key);
+    struct {
+        __u32 padding;
+        struct filter_key key;
+    } aligned __attribute__((aligned(8)));
+
+    aligned.key.bits = FILTER_SCOPE_BITS + 128;
+    /* The kernel reads the scope as one word, and would stall if it had been written in parts. */
+    *(__u64 *)&aligned.key.owner =
+        (__u16)owner | kind << 16 | p->v6 << 24 | (__u64)plan_of(p)->filter_generation << 32;
+    *(struct ip *)aligned.key.address = p->source;
+    __u8 *admitted = bpf_map_lookup_elem(&filters, &aligned.key);
     return admitted && *admitted;
 }
 
-/* Gives the device that the packet would enter the IP stack by, or 0 for another VLAN's. */
-GLOBAL int routed_ingress(const struct packet *p, __u32 ifindex)
+INLINE bool client_is_admitted(const struct packet *p, const struct frontend *frontend)
 {
-    if (!p)
-        return 0;
-    const struct devices *devices = &plan_of(p)->devices;
+    __u32 block = bpf_ntohs((__be16)p->source.word[0]);
+    __u64 blocks = *SLOT(plan_of(p)->denied_blocks[p->v6 ? 1 : 0], block / 64);
+
+    if (frontend->flags & FRONTEND_ALLOWS ||
+        (frontend->flags & FRONTEND_DENIES && blocks >> block % 64 & 1))
+        return filter_admits(p, FILTER_CLIENTS, frontend->service);
+    return true;
+}
+
+/* Gives the device that the packet would enter the IP stack by, or 0 for another VLAN's. */
+GLOBAL int routed_ingress(__u32 plan, __u32 ifindex, __u32 vlan)
+{
+    const struct devices *devices = &SLOT(plans, plan)->devices;
     __u32 found = ifindex;
 
     for (__u32 i = 0; i < PORT_SLOTS && i < devices->port_count; i++) {
@@ -112,7 +143,7 @@ GLOBAL int routed_ingress(const struct packet *p, __u32 ifindex)
 
         if (port->ifindex != ifindex)
             continue;
-        if (port->vlan == p->vlan || (port->hides_tags && !p->vlan))
+        if (port->vlan == vlan || (port->hides_tags && !vlan))
             return (int)port->routed_ifindex;
         found = 0;
     }
@@ -120,18 +151,25 @@ GLOBAL int routed_ingress(const struct packet *p, __u32 ifindex)
 }
 
 /* XDP also sees frames for other hosts: flooded by a switch, or while tcpdump runs. */
-GLOBAL int is_addressed_to_us(struct xdp_md *context, const struct packet *p)
+INLINE bool has_our_mac(struct xdp_md *context, const struct packet *p)
 {
     __u64 *start = frame_at(FRAME(context), 0, sizeof(*start));
 
-    if (!p || !start)
+    if (!start)
         return false;
     const struct devices *devices = &plan_of(p)->devices;
     __u64 mac = *start << 16 >> 16;
 
-    for (__u32 i = 0; i < MAC_SLOTS && i < devices->mac_count; i++) {
+    if (likely(devices->macs[0] == mac))
+        return true;
+    for (__u32 i = 1; i < MAC_SLOTS && i < devices->mac_count; i++) {
         if (devices->macs[i] == mac)
             return true;
     }
     return !devices->mac_count;
+}
+
+GLOBAL int is_addressed_to_us(struct xdp_md *context, const struct packet *p)
+{
+    return p && has_our_mac(context, p);
 }

@@ -20,6 +20,8 @@
 #define READ_ONCE(place) (*(const volatile typeof(place) *)&(place))
 /* Hides what the compiler knows of a value, so that it keeps a mask that the verifier needs. */
 #define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+/* The same, but equal values stay equal, so a pointer is worked out once and then kept. */
+#define KEEP(variable) __asm__("" : "+r"(variable))
 
 #define MAP(name, map_type, key_type, value_type, entries, flags) \
     struct {                                                      \
@@ -37,15 +39,20 @@ const volatile struct settings settings;
 struct plan plans[2];
 __u32 active_plan;
 
-SHARED_ARRAY(flows, struct bucket, 1);
-SHARED_ARRAY(other_flows, struct bucket, 1);
+/*
+ * A section becomes a map that can be pinned, and its variables need no lookup. libbpf 1.1 knows
+ * only one .bss, so their zeros are stored in the daemon.
+ */
+struct die_load loads[ACCOUNT_SLOTS] SEC(".data.loads");
+struct endpoint_slot endpoints[ENDPOINT_SLOTS] SEC(".data.endpoints");
+struct sweep_status sweep_status SEC(".data.sweep_status");
+
+SHARED_ARRAY(flows, union bucket, 1);
+SHARED_ARRAY(other_flows, union bucket, 1);
 MAP(spills, BPF_MAP_TYPE_ARRAY, __u32, __u64, SPILL_COUNTERS / 8, 0);
-SHARED_ARRAY(loads, struct die_load, ACCOUNT_SLOTS);
-SHARED_ARRAY(endpoints, struct endpoint_slot, ENDPOINT_SLOTS);
-SHARED_ARRAY(counters, union counter_row, 1);
+SHARED_ARRAY(credits, struct credits, 1);
 SHARED_ARRAY(totals, struct totals, 1);
 SHARED_ARRAY(cpu_sets, struct cpu_set, CPU_SET_SLOTS);
-SHARED_ARRAY(sweep_status, struct sweep_status, 1);
 SHARED_ARRAY(hash_tables, struct hash_table, 1);
 SHARED_ARRAY(neighbours, struct neighbour, NEIGHBOUR_SLOTS);
 MAP(ways, BPF_MAP_TYPE_PROG_ARRAY, __u32, __u32, WAY_COUNT, 0);
@@ -54,24 +61,19 @@ MAP(probes, BPF_MAP_TYPE_LRU_HASH, struct probe_key, struct probe, 65536, 0);
 MAP(listeners, BPF_MAP_TYPE_SOCKMAP, __u32, __u64, ENDPOINT_SLOTS, 0);
 MAP(cpus, BPF_MAP_TYPE_CPUMAP, __u32, struct bpf_cpumap_val, 1, 0);
 
+/* A value holds one CPU's rows. The loader sets its size. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(union counter_row));
+    __uint(max_entries, 1);
+    __uint(map_flags, BPF_F_MMAPABLE);
+} counters SEC(".maps");
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 1 << 20);
 } traces SEC(".maps");
-
-/* What each CPU keeps to itself. */
-struct cpu_state {
-    __u32 clock_jiffy, clock_uses, clock_next_read, clock_us;
-    __u32 flood_window, flood_seen;
-    __s32 strangers;
-    __u32 flooded;
-    __u32 tracked; /* of the packet that is on its way from one program to the next */
-    __u32 score_count;
-    struct trace_score scores[CHOICE_SAMPLES];
-    __u8 scratch[256];
-};
-
-MAP(cpu_states, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct cpu_state, 1, 0);
 
 INLINE void *array_at(void *map, __u32 index)
 {
@@ -81,7 +83,7 @@ INLINE void *array_at(void *map, __u32 index)
 INLINE __u64 masked(__u64 index, __u64 slots)
 {
     if (!__builtin_constant_p(index))
-        OPAQUE(index);
+        KEEP(index);
     return index & (slots - 1);
 }
 

@@ -41,12 +41,14 @@ struct packet {
     __u32 seq, ack, payload;
     __u32 head; /* the first four bytes of the payload */
     __u32 now;  /* jiffies */
-    __u8 flags; /* of TCP, less those that change nothing; UDP reads as a plain ACK */
+    __u8 flags; /* of TCP; UDP reads as a plain ACK */
     __u8 plan;
     __u16 vlan;
     __u32 entry; /* from the index */
     __u32 fragment_id;
-    __u64 key, state; /* of its flow */
+    __u32 hash; /* of the client, for the table */
+    int slot;   /* these three are its flow's */
+    __u64 key, state;
 };
 
 /* What a stage tells the one that called it. */
@@ -60,6 +62,7 @@ enum outcome {
 
 struct frame {
     void *data, *end;
+    __u32 checked; /* so many bytes are known to be there */
 };
 
 #define FRAME(context)                                        \
@@ -69,8 +72,9 @@ struct frame {
 INLINE void *frame_at(struct frame frame, __u64 offset, __u32 size)
 {
     void *start = frame.data + masked(offset, HEADER_SPACE);
+    bool is_checked = __builtin_constant_p(offset) && offset + size <= frame.checked;
 
-    if (unlikely(start + size > frame.end)) {
+    if (!is_checked && unlikely(start + size > frame.end)) {
         /* Stays a branch: the verifier can't follow a check that the compiler has split in two. */
         __asm__ volatile("");
         return NULL;
@@ -94,9 +98,14 @@ INLINE bool ip_equal(const struct ip *a, const struct ip *b, bool v6)
     return a->word[0] == b->word[0] && (!v6 || a->word[1] == b->word[1]);
 }
 
-INLINE const struct ip *client_address(const struct packet *p)
+/* By value: given a choice of pointers into it, the compiler would keep the packet in memory. */
+INLINE struct ip client_address(const struct packet *p)
 {
-    return p->from_server ? &p->destination : &p->source;
+    __u64 source[] = {p->source.word[0], p->source.word[1]};
+    __u64 destination[] = {p->destination.word[0], p->destination.word[1]};
+
+    return (struct ip){
+        {p->from_server ? destination[0] : source[0], p->from_server ? destination[1] : source[1]}};
 }
 
 INLINE __be16 client_port(const struct packet *p)
@@ -137,6 +146,18 @@ INLINE __u8 protocol_after(const void *header, bool v6)
               : ((const struct iphdr *)header)->protocol;
 }
 
+INLINE __u32 ip_length(const void *header, bool v6)
+{
+    return v6 ? bpf_ntohs(((const struct ipv6hdr *)header)->payload_len) + sizeof(struct ipv6hdr)
+              : bpf_ntohs(((const struct iphdr *)header)->tot_len);
+}
+
+/* Less those that change nothing. */
+INLINE __u8 tcp_flags(const struct tcphdr *tcp)
+{
+    return ((const __u8 *)tcp)[TCP_FLAGS_OFFSET] & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK);
+}
+
 /* The fixed part of the header, as if nothing followed it but the transport's. */
 INLINE void parse_plain_ip(const void *header, struct packet *p, __u32 l3, bool v6)
 {
@@ -146,7 +167,7 @@ INLINE void parse_plain_ip(const void *header, struct packet *p, __u32 l3, bool 
     p->source = v6 ? *(const struct ip *)&ip->saddr : (struct ip){{v4->saddr}};
     p->destination = v6 ? *(const struct ip *)&ip->daddr : (struct ip){{v4->daddr}};
     p->protocol = protocol_after(header, v6);
-    p->length = v6 ? bpf_ntohs(ip->payload_len) + sizeof(*ip) : bpf_ntohs(v4->tot_len);
+    p->length = ip_length(header, v6);
     p->l3 = l3;
     p->l4 = l3 + ip_header_size(v6);
 }
@@ -250,7 +271,7 @@ INLINE bool parse_segment(struct frame frame, struct packet *p)
             return false;
         p->seq = bpf_ntohl(tcp->seq);
         p->ack = bpf_ntohl(tcp->ack_seq);
-        p->flags = ((__u8 *)tcp)[TCP_FLAGS_OFFSET] & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK);
+        p->flags = tcp_flags(tcp);
         start = p->l4 + tcp->doff * 4;
     }
     __s32 payload = (__s32)(p->l3 + p->length - start);

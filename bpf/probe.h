@@ -22,10 +22,8 @@ INLINE int wrap_probe(struct __sk_buff *skb, const struct packet *p, const struc
 {
     struct endpoint_slot *far_end = endpoint_at(probe->target);
     __u64 header[sizeof(struct ipv6hdr) / sizeof(__u64)] = {};
-
-    if (!far_end)
-        return TC_ACT_SHOT;
     bool v6 = endpoint_is_v6(far_end);
+
     write_ip(header,
              (struct ip_fields){&far_end->source, &far_end->address, p->length, 0,
                                 tunnel_protocol(p->v6)},
@@ -46,8 +44,6 @@ GLOBAL int send_probe(struct __sk_buff *skb, const struct packet *p)
     if (!probe || probe->mode == MODE_LOCAL || !ip_equal(&probe->peer, &p->destination, true))
         return TC_ACT_UNSPEC;
     struct endpoint_slot *listen = endpoint_at(probe->listen);
-    if (!listen)
-        return TC_ACT_UNSPEC;
     __u32 change = sum_fold(sum_change(sum_of_ip(&probe->peer), listen->address_sum));
     __u64 flags = BPF_F_PSEUDO_HDR | (p->protocol == IPPROTO_UDP ? BPF_F_MARK_MANGLED_0 : 0);
 

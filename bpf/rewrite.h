@@ -80,13 +80,6 @@ struct translation {
     __u8 hops; /* 1 if we forward it */
 };
 
-INLINE struct translation translation_between(const struct endpoint_slot *from,
-                                              const struct endpoint_slot *to, bool of_source)
-{
-    return (struct translation){&to->address, sum_change(from->address_sum, to->address_sum),
-                                endpoint_port(to), of_source};
-}
-
 INLINE void translate_ip(void *header, struct translation to, bool v6)
 {
     *hops_left(header, v6) -= to.hops;

@@ -1,121 +1,150 @@
 /*
- * Most packets have plain headers and an open flow in its home bucket. For them the same stages run
- * with fixed offsets and no call, so the compiler keeps the packet in registers. Any other packet
- * takes the long way, in ingress.h.
+ * Most packets have plain headers, and a flow near its home bucket or none at all. For them the
+ * same stages run with fixed offsets and no call. Any other packet takes the long way, in
+ * ingress.h.
+ *
+ * With many flows, the time goes to waiting for the bucket. A CPU works on past that wait only
+ * while few instructions depend on it, so what needs no flow is done first, and the rest is kept
+ * short.
  */
 #pragma once
 
+#include "admit.h"
 #include "forward.h"
-#include "table.h"
-#include "track.h"
 
-enum {
-    LONG_WAY = -1,
-    LONG_WAY_TRACKED = -2
-};
+/* These stand where a verdict would. */
+#define TAKE(way) (-(int)(way))
+#define TAKE_LONG_WAY_TRACKED TAKE(WAY_COUNT)
 
-INLINE bool has_plain_header(const struct iphdr *ip)
+/* Clients are too many for their routes to stay known, so for a reply this is no rare case. */
+INLINE bool learns_route(struct xdp_md *context, const struct leg *leg, const struct packet *p)
 {
-    return ip->ihl == 5 && !(ip->frag_off & bpf_htons(IP_MORE_FRAGMENTS | IP_FRAGMENT_OFFSET));
+    struct route_query query = route_query_for(p, 0);
+
+    return route_learn(context, leg->route, &query) == ROUTE_FOUND;
 }
 
 INLINE int shortcut_send(struct xdp_md *context, struct frame frame, const struct packet *p,
-                         const struct endpoint_slot *dialled, enum mode mode)
+                         struct leg *leg, enum mode mode)
 {
     void *header = frame.data + ETH_HLEN;
-    struct leg leg;
 
-    if (unlikely(!leg_find(&leg, p, dialled, mode, p->from_server)))
-        return XDP_PASS;
     if (mode == MODE_LOCAL)
-        return steer(p, leg.target);
-    if (unlikely(!leg_is_routed(context, &leg, p, p->v6) || exceeds_tunnel(&leg, p) ||
-                 is_out_of_hops(&leg, header, p->v6)))
-        return LONG_WAY_TRACKED;
-    return leg_send(context, frame, &leg, p, header, p->v6, false);
+        return steer(p, leg->own.rows);
+    if (mode == MODE_NAT && unlikely(!flow_die(p->state)))
+        return XDP_PASS;
+    leg_follow(leg, p, mode);
+    bool routed = likely(leg_is_routed(context, leg, p, p->v6)) ||
+                  (leg->is_reply && learns_route(context, leg, p));
+
+    if (likely(routed && !is_out_of_hops(leg, header, p->v6)))
+        return leg_send(context, frame, leg, p, header, p->v6, false);
+    leg->own.state->tracked = (struct flow){p->key, p->state};
+    return TAKE_LONG_WAY_TRACKED;
 }
 
-INLINE bool shortcut_track(struct packet *p, struct flow *flow, const struct endpoint_slot *dialled)
+INLINE int shortcut_send_request(struct xdp_md *context, struct frame frame, const struct packet *p,
+                                 struct leg *leg)
 {
-    p->now = bpf_jiffies64();
-    if (unlikely(!is_mid_stream(p)))
-        return false;
-    bool plain = p->from_server ? track_plain_reply(p, flow, dialled)
-                                : track_plain_request(p, flow, dialled);
-    return likely(plain) || take_step(p, flow, dialled, p->state, false);
+    if (flow_mode(p->state) == MODE_TUNNEL)
+        return shortcut_send(context, frame, p, leg, MODE_TUNNEL);
+    if (flow_mode(p->state) == MODE_NAT)
+        return shortcut_send(context, frame, p, leg, MODE_NAT);
+    if (flow_mode(p->state) == MODE_DIRECT)
+        return shortcut_send(context, frame, p, leg, MODE_DIRECT);
+    return shortcut_send(context, frame, p, leg, MODE_LOCAL);
+}
+
+INLINE int shortcut_bare_in(struct xdp_md *context, struct frame frame, struct packet *p,
+                            struct leg *leg, enum mode mode)
+{
+    bool udp = p->protocol == IPPROTO_UDP;
+    /* Where replies are not seen, an ACK may stand for the answer. */
+    __u64 judged =
+        FLOW_COURSE | FLOW_MODE | FLOW_TWIN | (udp || mode == MODE_NAT ? 0 : FLOW_PENDING);
+
+    if (udp && (mode == MODE_NAT || mode == MODE_LOCAL))
+        return TAKE(WAY_STEPPING);
+    if (unlikely(!peek_at_home(p, &p->source, p->v6, false)))
+        return TAKE(WAY_LONG);
+    if (unlikely((p->state & judged) != (FLOW_OPEN | flow_identity(0, 0, mode)) ||
+                 (udp && target_is_down(p->state))))
+        return TAKE(WAY_STEPPING);
+    return shortcut_send(context, frame, p, leg, mode);
+}
+
+/* For a packet that may need nothing but the flow's die: a bare ACK, or a datagram one way. */
+INLINE int shortcut_bare(struct xdp_md *context, struct frame frame, struct packet *p,
+                         const struct endpoint_slot *dialled, struct own own)
+{
+    struct leg leg = leg_begin(own, p, dialled, false);
+    __u8 mode = frontend_of(p)->mode;
+
+    if (mode == MODE_TUNNEL)
+        return shortcut_bare_in(context, frame, p, &leg, MODE_TUNNEL);
+    if (mode == MODE_NAT)
+        return shortcut_bare_in(context, frame, p, &leg, MODE_NAT);
+    if (mode == MODE_DIRECT)
+        return shortcut_bare_in(context, frame, p, &leg, MODE_DIRECT);
+    return shortcut_bare_in(context, frame, p, &leg, MODE_LOCAL);
 }
 
 INLINE int shortcut_request(struct xdp_md *context, struct frame frame, struct packet *p,
-                            const struct endpoint_slot *dialled)
+                            const struct endpoint_slot *dialled, struct own own)
 {
+    if (unlikely(!parse_segment(frame, p)))
+        return TAKE(WAY_LONG);
+    struct leg leg = leg_begin(own, p, dialled, false);
+    fetch_notes(p);
     struct flow *flow = flow_at_home(p, &p->source, p->v6, false);
 
-    if (unlikely(!flow || (p->protocol == IPPROTO_UDP && target_is_down(p->state)) ||
-                 !parse_segment(frame, p) || !shortcut_track(p, flow, dialled)))
-        return LONG_WAY;
-    if (flow_mode(p->state) == MODE_TUNNEL)
-        return shortcut_send(context, frame, p, dialled, MODE_TUNNEL);
-    if (flow_mode(p->state) == MODE_NAT)
-        return shortcut_send(context, frame, p, dialled, MODE_NAT);
-    if (flow_mode(p->state) == MODE_DIRECT)
-        return shortcut_send(context, frame, p, dialled, MODE_DIRECT);
-    return shortcut_send(context, frame, p, dialled, MODE_LOCAL);
+    if (unlikely(!flow || (p->protocol == IPPROTO_UDP && target_is_down(p->state))))
+        return TAKE(WAY_LONG);
+    if (unlikely(!is_mid_stream(p) || !track_plain_request(p, dialled)) &&
+        !take_step(p, flow, own, p->state, false))
+        return TAKE(WAY_LONG);
+    return shortcut_send_request(context, frame, p, &leg);
 }
 
-INLINE int shortcut_reply(struct xdp_md *context, struct frame frame, struct packet *p)
+INLINE int shortcut_reply(struct xdp_md *context, struct frame frame, struct packet *p,
+                          const struct endpoint_slot *target, struct own own)
 {
+    if (unlikely(!parse_segment(frame, p)))
+        return TAKE(WAY_LONG);
+    struct leg leg = leg_begin(own, p, target, true);
+    fetch_notes(p);
     struct flow *flow = flow_at_home(p, &p->destination, p->v6, true);
 
     if (unlikely(!flow))
-        return LONG_WAY;
-    const struct endpoint_slot *dialled = dialled_endpoint(p);
-    if (unlikely(!dialled || !parse_segment(frame, p) || !shortcut_track(p, flow, dialled)))
-        return LONG_WAY;
-    return shortcut_send(context, frame, p, dialled, MODE_NAT);
+        return TAKE(WAY_LONG);
+    if (unlikely(!is_mid_stream(p) || !track_plain_reply(p)) &&
+        !take_step(p, flow, own, p->state, false))
+        return TAKE(WAY_LONG);
+    return shortcut_send(context, frame, p, &leg, MODE_NAT);
 }
 
-INLINE int shortcut_transport(struct xdp_md *context, struct frame frame, bool v6, __u8 protocol)
+INLINE int shortcut_open(struct xdp_md *context, struct frame frame, struct packet *p,
+                         const struct endpoint_slot *dialled, struct own own)
 {
-    struct packet p = {.plan = READ_ONCE(active_plan), .v6 = v6};
+    struct parts home;
 
-    parse_plain_ip(frame.data + ETH_HLEN, &p, ETH_HLEN, v6);
-    p.protocol = protocol;
-    if (!parse_ports(frame, &p))
-        return XDP_PASS;
-    struct found destination = find_destination(&p, v6);
-    if (likely(destination.entry & INDEX_IS_FRONTEND)) {
-        as_request(&p, destination.entry, v6);
-        return shortcut_request(context, frame, &p, destination.endpoint);
+    if (unlikely(!find_home(&home, p)))
+        return TAKE(WAY_LONG);
+    if (likely(!own.state->flooded))
+        fetch_other_parts(home, p->v6);
+    if (unlikely(!is_plainly_new(p, home) || !parse_segment(frame, p) || p->payload ||
+                 !frontend_of(p)->member_count))
+        return TAKE(WAY_LONG);
+    p->flags = TCP_SYN; /* known already, but now to the compiler too */
+    enum outcome outcome = screen(context, p);
+    if (likely(outcome == GO_ON)) {
+        bool flood = note_stranger(own.state, p->now);
+
+        place(p, flood ? PLACE_BY_HASH : PLACE_BY_POLICY_QUICKLY);
+        outcome = admit(p, own, home, flood, (struct company){});
     }
-    __u32 source = find_source(&p, v6).entry;
-    if (!(source & INDEX_IS_NAT_TARGET))
-        return destination.entry || (settings.probes_paths && source) ? LONG_WAY : XDP_PASS;
-    as_reply(&p, source, v6);
-    return shortcut_reply(context, frame, &p);
-}
-
-INLINE int shortcut_family(struct xdp_md *context, struct frame frame, bool v6)
-{
-    __u8 *header = frame_at(frame, ETH_HLEN, ip_header_size(v6) + sizeof(struct tcphdr));
-
-    if (unlikely(!header || (!v6 && !has_plain_header((struct iphdr *)header))))
-        return LONG_WAY;
-    __u8 protocol = protocol_after(header, v6);
-    if (likely(protocol == IPPROTO_TCP) &&
-        !(header[ip_header_size(v6) + TCP_FLAGS_OFFSET] & TCP_SYN))
-        return shortcut_transport(context, frame, v6, IPPROTO_TCP);
-    return protocol == IPPROTO_UDP ? shortcut_transport(context, frame, v6, IPPROTO_UDP) : LONG_WAY;
-}
-
-/* Gives the verdict, or which of the long ways to take. */
-INLINE int take_shortcut(struct xdp_md *context)
-{
-    struct frame frame = FRAME(context);
-    __be16 *type = frame_at(frame, offsetof(struct ethhdr, h_proto), sizeof(*type));
-
-    if (unlikely(settings.vlans || !type))
-        return LONG_WAY;
-    if (likely(*type == ether_type(false)))
-        return shortcut_family(context, frame, false);
-    return *type == ether_type(true) ? shortcut_family(context, frame, true) : XDP_PASS;
+    if (unlikely(outcome != GO_ON))
+        return outcome == LEAVE ? XDP_PASS : XDP_DROP;
+    struct leg leg = leg_begin(own, p, dialled, false);
+    return shortcut_send_request(context, frame, p, &leg);
 }

@@ -2,10 +2,12 @@
  */
 #pragma once
 
-#include "table.h"
+#include "insert.h"
 
 enum {
-    CLOCK_SINCE_BOOT = 1
+    CLOCK_SINCE_BOOT = 1,
+    CREDIT_RETURNS_PER_SECOND = 50,
+    MOST_CPUS = 1 << 16,
 };
 
 struct sweeper {
@@ -14,12 +16,29 @@ struct sweeper {
 
 MAP(sweeper, BPF_MAP_TYPE_ARRAY, __u32, struct sweeper, 1, 0);
 
+/*
+ * Mid-stream packets leave no trace of their time. So a flow is taken to have had one just now,
+ * and marked quiet, which its next packet undoes.
+ */
+INLINE void mark_quiet(struct flow *flow, struct flow_notes *notes, __u64 state, __u32 now)
+{
+    struct endpoint_slot *dialled = endpoint_at(READ_ONCE(flow->key) >> FLOW_KEY_ENDPOINT_SHIFT);
+
+    if (!(state & FLOW_MOVING) && !expires_in(notes, now, dialled->idle) &&
+        __sync_val_compare_and_swap(&flow->state, state, state | FLOW_QUIET) == state)
+        notes->expires = now + dialled->idle;
+}
+
 /* Gives true if the slot is still in use. */
-INLINE bool flow_outlives(struct flow *flow, __u32 now)
+INLINE bool flow_outlives(struct flow *flow, struct flow_notes *notes, __u32 now)
 {
     __u64 state = READ_ONCE(flow->state);
 
-    if (!state || (__s32)(now - READ_ONCE(flow->expires)) < 0)
+    if (flow_is_mid_stream(state)) {
+        mark_quiet(flow, notes, state, now);
+        return true;
+    }
+    if (!state || (__s32)(now - READ_ONCE(notes->expires)) < 0)
         return state;
     if (!flow_release(flow, state))
         return true;
@@ -30,94 +49,115 @@ INLINE bool flow_outlives(struct flow *flow, __u32 now)
 
 GLOBAL int expire_bucket(__u32 index, __u32 now)
 {
-    struct bucket *bucket = array_at(&flows, index);
+    union bucket *bucket = own_bucket(PART_FLOWS, index * BUCKET_WAYS);
+    union bucket *notes = own_bucket(PART_NOTES, index * BUCKET_WAYS);
 
-    for (int way = 0; bucket && way < BUCKET_WAYS; way++)
-        flow_outlives(&bucket->flows[way], now);
+    if (!bucket || !notes)
+        return 0;
+#pragma unroll
+    for (int way = 0; way < BUCKET_WAYS; way++)
+        flow_outlives(&bucket->flows[way], &notes->notes[way], now);
     return 0;
 }
 
-/* The flow is in one table or the other at every moment, and can't change while it is in both. */
-GLOBAL int move_flow(struct bucket *from, __u32 way, __u32 now)
+INLINE void copy_part(enum table_part part, __u32 from_slot, __u32 to_slot)
 {
-    if (!from)
-        return true;
-    struct flow *old = SLOT(from->flows, way);
-    if (!flow_outlives(old, now))
+    union bucket *from = bucket_at(part, from_slot);
+    union bucket *to = own_bucket(part, to_slot);
+
+    if (from && to)
+        *SLOT(to->clients, to_slot) = *SLOT(from->clients, from_slot);
+}
+
+/* The flow is in one table or the other at every moment, and can't change while it is in both. */
+GLOBAL int move_flow(int from, __u32 now)
+{
+    struct flow *old = flow_at(from);
+    struct flow_notes *notes = notes_at(from);
+
+    if (!old || !notes || !flow_outlives(old, notes, now))
         return true;
     __u64 state = READ_ONCE(old->state);
     if (!state || state & FLOW_MOVING ||
         __sync_val_compare_and_swap(&old->state, state, state | FLOW_MOVING) != state)
         return false;
-    __u64 moved = state;
-    int slot = flow_claim(old->key, &moved, now);
-    struct bucket *to = slot < 0 ? NULL : array_at(&flows, (__u32)slot / BUCKET_WAYS);
-    if (!to) {
+    __u32 hash = client_hash(old->key);
+    int to = flow_claim(old->key, hash, now);
+    struct flow *flow = flow_at(to);
+    if (!flow) {
         __sync_lock_test_and_set(&old->state, state);
         return false;
     }
-    struct flow *flow = SLOT(to->flows, slot);
-    *SLOT(to->clients, slot) = *SLOT(from->clients, way);
-    flow->client_seq = old->client_seq;
-    flow->server_seq = old->server_seq;
-    flow->started_us = old->started_us;
-    flow->expires = old->expires;
-    __sync_lock_test_and_set(&flow->state, moved);
+    copy_part(PART_NOTES, from, to);
+    copy_part(PART_CLIENTS, from, to);
+    __sync_lock_test_and_set(&flow->state, (state & ~FLOW_SPILLED) | spill_bit(to, hash));
     __sync_lock_test_and_set(&old->state, 0);
     flow_vacate(old, state);
     return true;
 }
 
-struct sweep {
-    struct sweep_status *status;
-    __u32 now;
-};
-
-static long expire_next(__u32 turn, struct sweep *sweep)
+static long expire_next(__u32 turn, const __u32 *now)
 {
-    __u32 index = sweep->status->cursor;
+    __u32 index = sweep_status.cursor;
 
     (void)turn;
-    expire_bucket(index, sweep->now);
-    sweep->status->cursor = index + 1 < settings.buckets + WINDOW_BUCKETS - 1 ? index + 1 : 0;
+    expire_bucket(index, *now);
+    sweep_status.cursor = index + 1 < table_buckets(settings.buckets) ? index + 1 : 0;
     return 0;
 }
 
-static long move_next(__u32 turn, struct sweep *sweep)
+static long move_next(__u32 turn, const __u32 *now)
 {
-    struct sweep_status *status = sweep->status;
-    struct bucket *bucket = array_at(&other_flows, status->move_cursor);
+    __u32 index = sweep_status.move_cursor;
 
     (void)turn;
-    if (!bucket) {
-        if (!status->move_left)
-            status->emptied_buckets = settings.other_buckets;
-        status->move_cursor = status->move_left = 0;
+    if (index >= table_buckets(settings.other_buckets)) {
+        if (!sweep_status.move_left)
+            sweep_status.emptied_buckets = settings.other_buckets;
+        sweep_status.move_cursor = sweep_status.move_left = 0;
         return 1;
     }
     for (__u32 way = 0; way < BUCKET_WAYS; way++)
-        status->move_left += !move_flow(bucket, way, sweep->now);
-    status->move_cursor++;
+        sweep_status.move_left +=
+            !move_flow((int)(SLOT_IN_OTHER | (index * BUCKET_WAYS + way)), *now);
+    sweep_status.move_cursor++;
     return 0;
 }
 
-INLINE void publish_clock(struct sweep_status *status, __u32 now)
+static long return_credits_of(__u32 cpu, const __u32 *now)
 {
-    status->jiffies_offset = now - (__u32)(bpf_ktime_get_ns() / 1000 * settings.hz / 1000000);
+    struct credits *own = array_at(&credits, cpu);
+
+    (void)now;
+    if (!own)
+        return 1;
+#pragma unroll
+    for (int i = 0; i < CREDIT_SLOTS; i++) {
+        if (READ_ONCE(own->slots[i]))
+            credit_return(&own->slots[i]);
+    }
+    return 0;
+}
+
+INLINE void publish_clock(__u32 now)
+{
+    sweep_status.jiffies_offset = now - (__u32)(bpf_ktime_get_ns() / 1000 * settings.hz / 1000000);
 }
 
 static int sweep_slice(void *map, const __u32 *key, struct sweeper *own)
 {
-    struct sweep sweep = {array_at(&sweep_status, 0), bpf_jiffies64()};
+    __u32 now = bpf_jiffies64();
 
     (void)map;
     (void)key;
-    if (!sweep.status)
-        return 0;
-    publish_clock(sweep.status, sweep.now);
-    bpf_loop(settings.sweep_buckets, expire_next, &sweep, 0);
+    publish_clock(now);
+    if (now - sweep_status.credits_returned >= seconds(1) / CREDIT_RETURNS_PER_SECOND) {
+        sweep_status.credits_returned = now;
+        bpf_loop(MOST_CPUS, return_credits_of, &now, 0);
+    }
+    bpf_loop(settings.sweep_buckets, expire_next, &now, 0);
     if (settings.empties_other)
-        bpf_loop(settings.sweep_buckets, move_next, &sweep, 0);
+        bpf_loop(settings.sweep_buckets, move_next, &now, 0);
     bpf_timer_start(&own->timer, settings.sweep_interval_us * 1000ULL, 0);
     return 0;
 }
@@ -126,11 +166,10 @@ static int sweep_slice(void *map, const __u32 *key, struct sweeper *own)
 INLINE long sweep_start(void)
 {
     struct sweeper *own = array_at(&sweeper, 0);
-    struct sweep_status *status = array_at(&sweep_status, 0);
 
-    if (!own || !status)
+    if (!own)
         return -1;
-    publish_clock(status, bpf_jiffies64());
+    publish_clock(bpf_jiffies64());
     bpf_timer_init(&own->timer, &sweeper, CLOCK_SINCE_BOOT);
     return bpf_timer_set_callback(&own->timer, sweep_slice) ?: bpf_timer_start(&own->timer, 0, 0);
 }

@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "request.h"
+#include "table.h"
 
 enum {
     RESET_WINDOW = 1 << 16,
@@ -118,7 +119,8 @@ INLINE bool infer_reply(struct step *step, const struct packet *p)
         step->server_seq = p->ack;
         return phase_of(step) == FLOW_OPEN;
     }
-    if (fits && received > 0) {
+    /* Bare ACKs go unnoted while nothing is pending, so the number may have come round since. */
+    if (fits && (received > 0 || !(sent || step->state & FLOW_PENDING))) {
         step->server_seq = p->ack;
         server_spoke(step, received, 0, p->now);
     }
@@ -202,15 +204,13 @@ INLINE __u64 bit_length(__u64 value)
     return length + value;
 }
 
-INLINE void count_step(struct flow *flow, const struct step *step, __u32 now)
+INLINE void count_step(struct flow_notes *notes, const struct step *step, struct own own, __u32 now)
 {
-    union counter_row *row = row_of(flow_die(step->state));
-    __u32 now_us = clock_us(now);
+    union counter_row *row = row_in(own.rows, flow_die(step->state));
+    __u32 now_us = clock_us(own.state, now);
 
-    if (!row)
-        return;
     if (step->did & DID_ANSWER) {
-        __s32 waited_us = (__s32)(now_us - flow->started_us);
+        __s32 waited_us = (__s32)(now_us - notes->started_us);
         __u32 taken_us = waited_us > 0 ? waited_us : 0;
         __u32 units = taken_us / (RESPONSE_BUCKET_NS / 1000);
         __u32 most = 1 << (RESPONSE_BUCKETS - 2);
@@ -219,7 +219,7 @@ INLINE void count_step(struct flow *flow, const struct step *step, __u32 now)
         (*SLOT(row->die.responses, bit_length(units < most ? units : most)))++;
     }
     if (step->did & DID_ASK) {
-        flow->started_us = now_us;
+        notes->started_us = now_us;
         row->die.requests++;
     }
     if (step->did & DID_FAIL)
@@ -227,50 +227,55 @@ INLINE void count_step(struct flow *flow, const struct step *step, __u32 now)
 }
 
 /* False if the flow's state is no longer `old`. */
-INLINE bool take_step(const struct packet *p, struct flow *flow,
-                      const struct endpoint_slot *dialled, __u64 old, bool first)
+INLINE bool take_step(const struct packet *p, struct flow *flow, struct own own, __u64 old,
+                      bool first)
 {
-    struct step step = {old, flow->client_seq, flow->server_seq};
+    const struct endpoint_slot *dialled = dialled_endpoint(p);
+    struct flow_notes *notes = notes_at(p->slot);
 
-    if (old & FLOW_MOVING)
+    if (unlikely(!notes || old & FLOW_MOVING))
         return false;
+    struct step step = {old & ~FLOW_QUIET, notes->client_seq, notes->server_seq};
+
     if (p->from_server)
         step_server(&step, p);
     else
         step_client(&step, p, p->now / dialled->epoch, first);
-    if (step.state != old && !flow_change(flow, old, step.state, step.epoch))
+    if (step.state != old && !flow_change(flow, old, step.state, step.epoch, own.rows,
+                                          credits_if_busy(own.state, p->now)))
         return false;
     /* Where replies are seen only they move the numbers, so two CPUs never undo each other. */
     if (p->from_server || misses_replies(old)) {
-        flow->client_seq = step.client_seq;
-        flow->server_seq = step.server_seq;
+        notes->client_seq = step.client_seq;
+        notes->server_seq = step.server_seq;
     }
     if (step.did)
-        count_step(flow, &step, p->now);
+        count_step(notes, &step, own, p->now);
     if ((old & FLOW_PHASE) == FLOW_OPENING && phase_of(&step) == FLOW_OPEN)
         forget_stranger(old);
-    flow_keep(flow, p->now, flow_timeout(step.state, p->protocol == IPPROTO_UDP, dialled->idle));
+    flow_keep(notes, p->now, flow_timeout(step.state, p->protocol == IPPROTO_UDP, dialled->idle));
     return true;
 }
 
-GLOBAL int track_once(const struct packet *p, struct flow *flow, int first)
+GLOBAL int track_once(const struct packet *p, int first)
 {
-    struct endpoint_slot *dialled = p ? dialled_endpoint(p) : NULL;
+    struct flow *flow = p ? flow_at(p->slot) : NULL;
+    struct own own;
 
-    if (!p || !flow || !dialled)
+    if (!p || !flow || !find_own(&own))
         return AGAIN;
     __u64 old = READ_ONCE(flow->state);
 
     if (!old || READ_ONCE(flow->key) != p->key)
         return AGAIN;
-    return take_step(p, flow, dialled, old, first) ? GO_ON : AGAIN;
+    return take_step(p, flow, own, old, first) ? GO_ON : AGAIN;
 }
 
 /* A packet that can't be accounted for is dropped, unless the kernel can deliver it anyway. */
-INLINE enum outcome track(struct packet *p, struct flow *flow, bool first)
+INLINE enum outcome track(struct packet *p, bool first)
 {
     for (int i = 0; i < TRACK_ATTEMPTS; i++) {
-        if (likely(track_once(p, flow, first) == GO_ON))
+        if (likely(track_once(p, first) == GO_ON))
             return GO_ON;
     }
     if (flow_mode(p->state) == MODE_LOCAL || !flow_die(p->state))
@@ -280,43 +285,38 @@ INLINE enum outcome track(struct packet *p, struct flow *flow, bool first)
 
 INLINE bool is_mid_stream(const struct packet *p)
 {
-    __u64 unusual = FLOW_CLIENT_FIN | FLOW_SERVER_FIN;
-
-    return p->flags == TCP_ACK && (p->state & (FLOW_PHASE | unusual)) == FLOW_OPEN;
+    return p->flags == TCP_ACK && flow_is_mid_stream(p->state);
 }
 
-/* These two deal with the mid-stream packets that change no state, which are most. */
-INLINE bool track_plain_request(const struct packet *p, struct flow *flow,
-                                const struct endpoint_slot *dialled)
+/*
+ * These two deal with the mid-stream packets that change no state, which are most. They give false
+ * for a packet that has to take a step.
+ */
+INLINE bool track_plain_request(const struct packet *p, const struct endpoint_slot *dialled)
 {
     bool blind = misses_replies(p->state);
     bool asks = p->protocol == IPPROTO_TCP ? p->payload >= LEAST_REQUEST : !blind;
 
     if (asks && !awaits_answer(p->state, p->now / dialled->epoch))
         return false;
-    if (blind && p->protocol == IPPROTO_TCP) {
-        if (p->seq != flow->client_seq)
-            return false;
-        if ((__s32)(p->ack - flow->server_seq) > 0) {
-            if (p->state & FLOW_PENDING)
-                return false;
-            flow->server_seq = p->ack;
-        }
-        if (p->payload)
-            flow->client_seq += p->payload;
-    }
-    flow_keep(flow, p->now, dialled->idle);
+    if (likely(!p->payload && !(p->state & FLOW_PENDING)) || !blind || p->protocol != IPPROTO_TCP)
+        return true;
+    struct flow_notes *notes = notes_at(p->slot);
+    if (!notes || p->seq != notes->client_seq || p->ack != notes->server_seq)
+        return false;
+    notes->client_seq += p->payload;
     return true;
 }
 
-INLINE bool track_plain_reply(const struct packet *p, struct flow *flow,
-                              const struct endpoint_slot *dialled)
+INLINE bool track_plain_reply(const struct packet *p)
 {
     if (!(p->state & FLOW_SEEN_REPLY) ||
         (p->state & FLOW_PENDING && (p->payload || p->protocol == IPPROTO_UDP)))
         return false;
-    flow->client_seq = p->ack;
-    flow->server_seq = p->seq + p->payload;
-    flow_keep(flow, p->now, dialled->idle);
+    struct flow_notes *notes = p->protocol == IPPROTO_TCP ? notes_at(p->slot) : NULL;
+    if (notes) {
+        notes->client_seq = p->ack;
+        notes->server_seq = p->seq + p->payload;
+    }
     return true;
 }

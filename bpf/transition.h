@@ -2,74 +2,48 @@
 #pragma once
 
 #include "count.h"
+#include "lanes.h"
 
-#define LANE_ONE (1ULL << 32)
-
-INLINE struct epochs epochs_at(__u32 now, const struct endpoint_slot *dialled)
+INLINE void count_connection(__u64 state, bool is_new, union counter_row *rows)
 {
-    return (struct epochs){now / settings.brief_epoch, now / dialled->epoch};
+    __sync_fetch_and_add(&SLOT(loads, flow_die(state))->connections, 1);
+    if (is_new)
+        row_in(rows, flow_die(state))->die.connections++;
 }
 
-INLINE __u64 *lane_of(struct die_load *load, __u64 state)
+/* For a slot that the caller has claimed and filled. */
+INLINE void flow_begin(struct flow *flow, __u64 state, __u32 epoch, union counter_row *rows)
 {
-    __u32 epoch = state >> FLOW_EPOCH_SHIFT;
-
-    if (state & FLOW_PENDING_BRIEFLY)
-        return &load->lanes[masked(epoch, BRIEF_LANES)];
-    return &load->lanes[BRIEF_LANES + masked(epoch, FULL_LANES)];
+    __sync_lock_test_and_set(&flow->state, state);
+    if (state & FLOW_PENDING)
+        lane_enter(SLOT(loads, flow_die(state)), state, epoch);
+    if (flow_is_counted(state))
+        count_connection(state, true, rows);
 }
 
-INLINE void lane_enter(struct die_load *load, __u64 state, __u32 epoch)
+/*
+ * `epoch` is the whole of the one that `next` names, if that is new. Ending a flow takes no `rows`,
+ * and a CPU that is not busy has no `credits`.
+ */
+INLINE bool flow_change(struct flow *flow, __u64 old, __u64 next, __u32 epoch,
+                        union counter_row *rows, struct credits *credits)
 {
-    __u64 *lane = lane_of(load, state);
-    __u64 seen = READ_ONCE(*lane);
+    struct die_load *load = SLOT(loads, flow_die(old));
 
-    if ((__u32)seen == epoch || __sync_val_compare_and_swap(lane, seen, LANE_ONE | epoch) != seen)
-        __sync_fetch_and_add(lane, LANE_ONE);
-}
-
-INLINE bool lane_holds(__u64 lane, __u64 state)
-{
-    return (lane & FLOW_EPOCH_MASK) == state >> FLOW_EPOCH_SHIFT;
-}
-
-INLINE void lane_leave(struct die_load *load, __u64 state)
-{
-    __u64 *lane = lane_of(load, state);
-
-    /* Another CPU may reuse the lane between the look and the subtraction. */
-    if (lane_holds(READ_ONCE(*lane), state) &&
-        !lane_holds(__sync_fetch_and_add(lane, -LANE_ONE), state))
-        __sync_fetch_and_add(lane, LANE_ONE);
-}
-
-INLINE __u64 pending_bits(__u64 kind, __u32 epoch)
-{
-    return kind | (__u64)epoch << FLOW_EPOCH_SHIFT;
-}
-
-/* `epoch` is the whole of the epoch that `next` names, if it names a new one. */
-INLINE bool flow_change(struct flow *flow, __u64 old, __u64 next, __u32 epoch)
-{
-    struct die_load *load = array_at(&loads, flow_die(old | next));
-
-    if (!load || __sync_val_compare_and_swap(&flow->state, old, next) != old)
+    if (unlikely(__sync_val_compare_and_swap(&flow->state, old, next) != old))
         return false;
     if ((old ^ next) & FLOW_PENDING) {
-        if (next & FLOW_PENDING)
+        if (next & FLOW_PENDING && !(credits && credit_spend(credits, next)))
             lane_enter(load, next, epoch);
-        if (old & FLOW_PENDING)
+        if (old & FLOW_PENDING && !(credits && credit_earn(credits, old)))
             lane_leave(load, old);
     }
     if (likely(!((old ^ next) & FLOW_PHASE)) || flow_is_counted(old) == flow_is_counted(next))
         return true;
-    __sync_fetch_and_add(&load->connections, flow_is_counted(next) ? 1 : -1);
-    if (flow_is_counted(next) && (old & FLOW_PHASE) != FLOW_CLOSED) {
-        union counter_row *row = row_of(flow_die(next));
-
-        if (row)
-            row->die.connections++;
-    }
+    if (flow_is_counted(next))
+        count_connection(next, (old & FLOW_PHASE) != FLOW_CLOSED, rows);
+    else
+        __sync_fetch_and_add(&load->connections, -1);
     return true;
 }
 
@@ -78,18 +52,18 @@ INLINE __u64 client_hash(__u64 key)
     return hash_mix(hash_mix(key & FLOW_KEY_CLIENT, settings.seed), settings.seed) >> 32;
 }
 
-INLINE void count_spill(__u64 key, __s64 change)
+INLINE void count_spill(__u32 hash, __s64 change)
 {
-    __u64 counter = client_hash(key) % SPILL_COUNTERS;
+    __u64 counter = hash % SPILL_COUNTERS;
     __u64 *word = array_at(&spills, counter / 8);
 
     if (word)
         __sync_fetch_and_add(word, (__u64)change << counter % 8 * 8);
 }
 
-INLINE bool may_have_spilled(__u64 key)
+INLINE bool may_have_spilled(__u32 hash)
 {
-    __u64 counter = client_hash(key) % SPILL_COUNTERS;
+    __u64 counter = hash % SPILL_COUNTERS;
     __u64 *word = array_at(&spills, counter / 8);
 
     return !word || (__u8)(READ_ONCE(*word) >> counter % 8 * 8);
@@ -99,14 +73,14 @@ INLINE bool may_have_spilled(__u64 key)
 INLINE void flow_vacate(struct flow *flow, __u64 last_state)
 {
     if (last_state & FLOW_SPILLED)
-        count_spill(flow->key, -1);
+        count_spill(client_hash(flow->key), -1);
     __sync_lock_test_and_set(&flow->key, 0);
 }
 
 /* Frees the slot, if the flow is still as the caller saw it. */
 GLOBAL int flow_release(struct flow *flow, __u64 state)
 {
-    if (!flow || !state || state & FLOW_MOVING || !flow_change(flow, state, 0, 0))
+    if (!flow || !state || state & FLOW_MOVING || !flow_change(flow, state, 0, 0, NULL, NULL))
         return false;
     flow_vacate(flow, state);
     return true;
@@ -126,9 +100,22 @@ INLINE __u32 flow_timeout(__u64 state, bool udp, __u32 idle)
     return limit < idle ? limit : idle;
 }
 
-/* Some slack spares most packets the write. */
-INLINE void flow_keep(struct flow *flow, __u32 now, __u32 timeout)
+/* Some slack spares most packets a write. */
+INLINE bool expires_in(const struct flow_notes *notes, __u32 now, __u32 timeout)
 {
-    if (unlikely(flow->expires - now - timeout > timeout / 16))
-        flow->expires = now + timeout + timeout / 16;
+    return notes->expires - now - timeout <= timeout / 16;
+}
+
+INLINE void flow_keep(struct flow_notes *notes, __u32 now, __u32 timeout)
+{
+    if (unlikely(!expires_in(notes, now, timeout)))
+        notes->expires = now + timeout + timeout / 16;
+}
+
+#define FLOW_COURSE (FLOW_PHASE | FLOW_CLIENT_FIN | FLOW_SERVER_FIN | FLOW_QUIET)
+
+/* Open, and with no call for the next packet to take a step. */
+INLINE bool flow_is_mid_stream(__u64 state)
+{
+    return (state & FLOW_COURSE) == FLOW_OPEN;
 }

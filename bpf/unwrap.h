@@ -27,25 +27,11 @@ INLINE bool is_from_front_box(struct xdp_md *context, const struct packet *outer
 
     return entry && filter_admits(outer, FILTER_TUNNELS, (__u16)entry) &&
            is_addressed_to_us(context, outer) &&
-           (!settings.vlans || routed_ingress(outer, context->ingress_ifindex));
-}
-
-/* Spares plain TCP and UDP the call. */
-INLINE bool may_be_wrapped(struct xdp_md *context)
-{
-    struct ethhdr *ethernet = frame_at(FRAME(context), 0, ETH_HLEN + sizeof(struct ipv6hdr));
-
-    if (!ethernet)
-        return false;
-    bool v6 = ethernet->h_proto == ether_type(true);
-    __u8 protocol =
-        v6 || ethernet->h_proto == ether_type(false) ? protocol_after(ethernet + 1, v6) : 0;
-
-    return protocol != IPPROTO_TCP && protocol != IPPROTO_UDP;
+           (!settings.vlans || routed_ingress(outer->plan, context->ingress_ifindex, outer->vlan));
 }
 
 /* Takes the outer header off a packet that a front box wrapped, and leaves any other alone. */
-GLOBAL int unwrap(struct xdp_md *context)
+INLINE bool unwrap(struct xdp_md *context)
 {
     struct packet outer = {.plan = READ_ONCE(active_plan)};
     __u32 l3 = parse_ethernet(FRAME(context), &outer);

@@ -10,6 +10,7 @@
 #define FLOW_DIE 0x7fffULL /* 0: a client that reaches a target directly, left as it is */
 #define FLOW_TARGET_SHIFT 16
 #define FLOW_MODE_SHIFT 32
+#define FLOW_MODE (3ULL << FLOW_MODE_SHIFT)
 #define FLOW_IDENTITY ((1ULL << 34) - 1)
 
 #define FLOW_OPENING (1ULL << 34) /* nothing yet proves that the client is real */
@@ -35,20 +36,26 @@
 
 #define FLOW_SPILLED (1ULL << 48) /* lies beyond its home bucket, and is counted in `spills` */
 
+#define FLOW_QUIET (1ULL << 49) /* expires unless a packet comes: see sweep.h */
+
 /* Which lane of its die counts the flow as pending: see load.h. */
-#define FLOW_PENDING_BRIEFLY (1ULL << 49)
-#define FLOW_PENDING_FULLY (1ULL << 50)
-#define FLOW_EPOCH_SHIFT 51
-#define FLOW_EPOCH_MASK 0x1fffU
-#define FLOW_PENDING (~0ULL << 49)
+#define FLOW_PENDING_BRIEFLY (1ULL << 50)
+#define FLOW_PENDING_FULLY (1ULL << 51)
+#define FLOW_EPOCH_SHIFT 52
+#define FLOW_EPOCH_MASK 0xfffU
+#define FLOW_PENDING (~0ULL << 50)
 
 #define FLOW_KEY_PORT_SHIFT 32
 #define FLOW_KEY_ENDPOINT_SHIFT 48
 #define FLOW_KEY_CLIENT ((1ULL << FLOW_KEY_ENDPOINT_SHIFT) - 1)
 
+/* All that most packets need. */
 struct flow {
     __u64 key; /* folded client address, client port, and the endpoint it dialled; 0: free */
     __u64 state;
+};
+
+struct flow_notes {
     __u32 client_seq, server_seq; /* what each side should send next */
     __u32 started_us;             /* the flow, then its latest request */
     __u32 expires;                /* jiffies */
@@ -63,12 +70,27 @@ enum {
     SPILL_COUNTERS = 1 << 20,
 };
 
-struct bucket {
-    struct flow flows[BUCKET_WAYS];
-    struct ip clients[BUCKET_WAYS]; /* IPv6 only */
+/* A table holds each part for all its buckets, then the next part, which keeps the first dense. */
+enum table_part {
+    PART_FLOWS,
+    PART_NOTES,
+    PART_CLIENTS, /* IPv6 only */
+    PART_COUNT
 };
 
-_Static_assert(sizeof(struct bucket) == 192, "three cache lines");
+union bucket {
+    struct flow flows[BUCKET_WAYS];
+    struct flow_notes notes[BUCKET_WAYS];
+    struct ip clients[BUCKET_WAYS];
+};
+
+_Static_assert(sizeof(union bucket) == 64, "one cache line");
+
+/* The last home bucket has a whole window too. */
+DIELB_INLINE __u32 table_buckets(__u32 home_buckets)
+{
+    return home_buckets + WINDOW_BUCKETS - 1;
+}
 
 DIELB_INLINE __u32 flow_die(__u64 state)
 {
@@ -87,7 +109,7 @@ DIELB_INLINE __u32 flow_mode(__u64 state)
 
 DIELB_INLINE __u64 flow_identity(__u64 die, __u64 target, __u64 mode)
 {
-    return die | target << FLOW_TARGET_SHIFT | mode << FLOW_MODE_SHIFT;
+    return (die & FLOW_DIE) | target << FLOW_TARGET_SHIFT | (mode << FLOW_MODE_SHIFT & FLOW_MODE);
 }
 
 /* Whether the flow is among its die's connections. A stray packet alone does not make one. */

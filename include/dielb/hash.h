@@ -26,8 +26,8 @@ DIELB_INLINE int endpoint_tag_is_v6(__u32 tag)
 /* One's-complement sums, as checksums use. */
 DIELB_INLINE __u16 sum_fold(__u32 sum)
 {
-    sum = (sum & 0xffff) + (sum >> 16);
-    return sum + (sum >> 16);
+    /* The product adds the two halves, and then their carry. */
+    return sum * 0x100010001ULL >> 32;
 }
 
 DIELB_INLINE __u16 sum_of_ip(const struct ip *ip)

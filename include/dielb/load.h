@@ -32,6 +32,23 @@ struct die_load {
 
 _Static_assert(sizeof(struct die_load) == 64, "one cache line");
 
+/*
+ * A busy CPU leaves a few answered requests in their lane, and lets the next ones take their place,
+ * which spares it most writes to the shared line. The sweeper returns what is left over.
+ * A credit is a flow's state with only its die and its pending bits, plus a count.
+ */
+enum {
+    CREDIT_SLOTS = 16,
+    MOST_CREDITS = 2,
+    CREDIT_ONE = 1 << 16,
+    CREDIT_COUNT = 3 * CREDIT_ONE,
+    BUSY_STEPS_PER_SECOND = 500000,
+};
+
+struct credits {
+    __u64 slots[CREDIT_SLOTS];
+};
+
 struct epochs {
     __u32 brief, full;
 };

@@ -10,7 +10,7 @@
 struct settings {
     __u64 seed, mark;             /* secret, and the same for as long as the state lives */
     __u32 buckets, other_buckets; /* home buckets; the other table exists only during a resize */
-    __u32 rows_per_account;
+    __u32 accounts;               /* that `counters` has rows for */
     __u32 hz, brief_epoch;
     __u32 flood_rate;
     __u32 sweep_buckets, sweep_interval_us;
@@ -26,14 +26,18 @@ enum {
     PORT_SLOTS = 128,
     MAC_SLOTS = 128,
     NEIGHBOUR_SLOTS = 4096,
+    BLOCK_COUNT = 1 << 16,
     /* Stand where a protocol would, in the tag of an endpoint that is only an address. */
     PROTOCOL_HOP = 253,
     PROTOCOL_UNWRAP = 254,
 };
 
-/* The XDP programs that call each other. */
+/* The XDP programs that call each other: see bpf/ways.h. */
 enum way_through {
-    WAY_SHORT,
+    WAY_BARE,
+    WAY_STEPPING,
+    WAY_OPENING,
+    WAY_UNWRAPPING,
     WAY_LONG,
     WAY_COUNT
 };
@@ -46,9 +50,10 @@ enum way_through {
 enum {
     FRONTEND_BYPASSED = 1,
     FRONTEND_RETIRED = 2, /* gone from the file, and kept for its flows */
-    FRONTEND_FILTERS = 4,
+    FRONTEND_ALLOWS = 4,  /* has a list of that name */
     FRONTEND_WILDCARD = 8,
     FRONTEND_SHARES_TARGETS = 16,
+    FRONTEND_DENIES = 32,
 };
 
 /* One address and port of a service. 0 is unused. */
@@ -89,10 +94,12 @@ struct plan {
     __u32 filter_generation;
     __u32 frontend_count;
     __u32 assigns_by_lookup; /* some listener is one that a SOCKMAP can't hold */
+    /* A bit for each family and first 16 bits that some `deny` touches. It spares most lookups. */
+    __u64 denied_blocks[2][BLOCK_COUNT / 64];
     struct devices devices;
     __u32 index[INDEX_SLOTS];
     struct frontend frontends[FRONTEND_SLOTS];
-    struct member members[PAIR_SLOTS];
+    struct member members[PAIR_SLOTS + MAX_DIES_PER_SERVICE]; /* so any position is in bounds */
     __u16 targets[PAIR_SLOTS];
 };
 

@@ -5,7 +5,7 @@
 #include "dielb/hash.h"
 
 enum {
-    STATE_VERSION = 1,
+    STATE_VERSION = 2,
     /* Services and dies share one range of ids, accounts. 0 belongs to neither. */
     ACCOUNT_SLOTS = 32768,
     ENDPOINT_SLOTS = 65536,
@@ -56,7 +56,7 @@ enum {
     ROW_WORDS = 24
 };
 
-/* One row per account and CPU, then one per account for what a smaller map had counted. */
+/* Each CPU has a row for each account. A last set of rows holds what a smaller map had counted. */
 union counter_row {
     struct die_counters die;
     __u64 fallbacks[FALLBACK_COUNT];
@@ -77,7 +77,7 @@ struct sweep_status {
     __u32 cursor;
     __u32 move_cursor, move_left; /* of the pass under way over the other table */
     __u32 emptied_buckets;        /* the other table's size, once a pass found it empty */
-    __u32 padding;
+    __u32 credits_returned;       /* jiffies */
 };
 
 /* A health check's socket, registered so that it takes the path that clients take. */

@@ -43,7 +43,8 @@ static struct frontend frontend_for(const struct service *service, const struct 
         .mode = config->mode,
         .policy = service_policy(service),
         .flags = (service_is_bypassed(service) ? FRONTEND_BYPASSED : 0) |
-                 (config->allow.count || config->deny.count ? FRONTEND_FILTERS : 0) |
+                 (config->allow.count ? FRONTEND_ALLOWS : 0) |
+                 (config->deny.count ? FRONTEND_DENIES : 0) |
                  (gate->wildcard ? FRONTEND_WILDCARD : 0),
     };
 }

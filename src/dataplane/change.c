@@ -113,11 +113,10 @@ void dataplane_abandon(struct dataplane *dataplane)
 static void carry_counters(const struct dataplane *dataplane)
 {
     const struct mapping *from = &dataplane->maps[SHARED_COUNTERS];
-    union counter_row *to = dataplane->change.maps[SHARED_COUNTERS].memory;
-    uint32_t rows = dataplane_rows_per_account(dataplane);
+    const struct mapping *to = &dataplane->change.maps[SHARED_COUNTERS];
 
-    for (uint32_t account = 0; to != from->memory && account < from->entries / rows; account++)
-        dataplane_sum_rows(dataplane, from, account, &to[(size_t)account * rows + rows - 1]);
+    for (uint32_t id = 0; to->memory != from->memory && id < counters_accounts(from); id++)
+        counters_sum(from, id, counters_row(to, to->entries - 1, id));
 }
 
 static struct store_path table_name(const struct mapping *table)

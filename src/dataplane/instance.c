@@ -9,6 +9,9 @@
 
 #include "base/memory.h"
 #include "dataplane/options.h"
+#include "dielb/load.h"
+#include "dielb/state.h"
+/* After the types that it names. */
 #include "dielb.skel.h"
 
 const char *const shared_map_names[SHARED_COUNT] = {SHARED_MAPS(DIELB_AS_NAME)};
@@ -23,7 +26,11 @@ static int print_if_asked(enum libbpf_print_level level, const char *format, va_
 
 static struct bpf_map *shared_map(const struct programs *programs, enum shared_map which)
 {
-    return bpf_object__find_map_by_name(programs->obj, shared_map_names[which]);
+    char section[32];
+
+    snprintf(section, sizeof(section), ".data.%s", shared_map_names[which]);
+    return bpf_object__find_map_by_name(programs->obj, shared_map_names[which])
+               ?: bpf_object__find_map_by_name(programs->obj, section);
 }
 
 static int reuse(struct bpf_map *map, int fd, struct error *error)
@@ -78,7 +85,10 @@ static int load(struct programs *programs, struct mapping shared[SHARED_COUNT], 
 
 static int join_ways(const struct programs *programs, struct error *error)
 {
-    int ways[] = {[WAY_SHORT] = bpf_program__fd(programs->progs.dielb_xdp),
+    int ways[] = {[WAY_BARE] = bpf_program__fd(programs->progs.dielb_xdp),
+                  [WAY_STEPPING] = bpf_program__fd(programs->progs.dielb_stepping),
+                  [WAY_OPENING] = bpf_program__fd(programs->progs.dielb_opening),
+                  [WAY_UNWRAPPING] = bpf_program__fd(programs->progs.dielb_unwrapping),
                   [WAY_LONG] = bpf_program__fd(programs->progs.dielb_long_way)};
     int code = 0;
 
@@ -119,6 +129,8 @@ int instance_load(const struct settings *settings, uint32_t hash_tables,
                                   .table_contents = NEW_ARRAY(uint64_t, hash_tables)};
     programs->rodata->settings = *settings;
     bpf_map__set_max_entries(programs->maps.hash_tables, hash_tables);
+    bpf_map__set_value_size(programs->maps.counters, shared[SHARED_COUNTERS].value_size);
+    bpf_map__set_max_entries(programs->maps.cpu_states, libbpf_num_possible_cpus());
 
     int code = load(programs, shared, error);
     if (code == 0)

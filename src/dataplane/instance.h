@@ -10,6 +10,7 @@
     X(SHARED_OTHER_FLOWS, "other_flows")   \
     X(SHARED_SPILLS, "spills")             \
     X(SHARED_LOADS, "loads")               \
+    X(SHARED_CREDITS, "credits")           \
     X(SHARED_ENDPOINTS, "endpoints")       \
     X(SHARED_COUNTERS, "counters")         \
     X(SHARED_TOTALS, "totals")             \

@@ -47,9 +47,16 @@ static inline void *dataplane_memory(const struct dataplane *dataplane, enum sha
     return dataplane->maps[map].memory;
 }
 
-static inline uint32_t dataplane_rows_per_account(const struct dataplane *dataplane)
+static inline uint32_t counters_accounts(const struct mapping *counters)
 {
-    return dataplane->cpu_slots + 1;
+    return counters->value_size / sizeof(union counter_row);
+}
+
+static inline union counter_row *counters_row(const struct mapping *counters, uint32_t cpu,
+                                              uint32_t account)
+{
+    return (union counter_row *)counters->memory + (size_t)cpu * counters_accounts(counters) +
+           account;
 }
 
 static inline uint32_t dataplane_jiffies_in(const struct dataplane *dataplane, uint64_t ms)
@@ -62,6 +69,5 @@ static inline uint32_t dataplane_jiffies_in(const struct dataplane *dataplane, u
 /* A flow table is pinned under its number of buckets, since a resize has two. */
 #define FLOWS_PIN "flows_"
 
-void dataplane_sum_rows(const struct dataplane *dataplane, const struct mapping *counters,
-                        uint32_t account, union counter_row *sum);
+void counters_sum(const struct mapping *counters, uint32_t account, union counter_row *sum);
 void dataplane_describe_devices(struct dataplane *dataplane, const struct dataplane_needs *needs);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -224,6 +225,19 @@ static void remove_filters_except(int map, uint32_t generation)
     free(stale);
 }
 
+static void write_denied_blocks(struct plan *plan, const struct draft *draft)
+{
+    memset(plan->denied_blocks, 0, sizeof(plan->denied_blocks));
+    for (size_t i = 0; i < draft->filter_count; i++) {
+        const struct filter_key *key = &draft->filters[i].key;
+        uint32_t count = BLOCK_COUNT >> MIN(key->bits - FILTER_SCOPE_BITS, 16);
+        uint32_t first = (key->address[0] << 8 | key->address[1]) & -count;
+
+        for (uint32_t at = first; !draft->filters[i].admits && at < first + count; at += 64)
+            plan->denied_blocks[key->v6][at / 64] |= ~0ULL >> (64 - MIN(count, 64)) << at % 64;
+    }
+}
+
 static int write_filters(struct instance *instance, struct plan *plan, const struct plan *in_use,
                          const struct draft *draft, struct error *error)
 {
@@ -258,6 +272,7 @@ int publish(struct instance *instance, const struct draft *draft, const struct d
         instance_wait_for_packets();
     plan->devices = *devices;
     plan->assigns_by_lookup = draft->assigns_by_lookup;
+    write_denied_blocks(plan, draft);
     int code = write_index(plan, draft, endpoints, instance->settings.seed, error);
     if (code == 0)
         code = write_frontends(instance, plan, in_use, draft, error);

@@ -54,23 +54,23 @@ uint32_t readings_turn(const struct dataplane *dataplane, uint16_t service)
     return load_of(dataplane, service)->turn;
 }
 
-void dataplane_sum_rows(const struct dataplane *dataplane, const struct mapping *counters,
-                        uint32_t account, union counter_row *sum)
+void counters_sum(const struct mapping *counters, uint32_t account, union counter_row *sum)
 {
-    size_t rows = dataplane_rows_per_account(dataplane);
-    const union counter_row *row = (union counter_row *)counters->memory + account * rows;
     union counter_row total = {0};
 
-    for (size_t i = 0; i < rows && (account + 1) * rows <= counters->entries; i++) {
+    for (uint32_t cpu = 0; cpu < counters->entries && account < counters_accounts(counters);
+         cpu++) {
+        const union counter_row *row = counters_row(counters, cpu, account);
+
         for (int word = 0; word < ROW_WORDS; word++)
-            total.words[word] += row[i].words[word];
+            total.words[word] += row->words[word];
     }
     *sum = total;
 }
 
 void readings_counters(const struct dataplane *dataplane, uint16_t account, union counter_row *sum)
 {
-    dataplane_sum_rows(dataplane, &dataplane->maps[SHARED_COUNTERS], account, sum);
+    counters_sum(&dataplane->maps[SHARED_COUNTERS], account, sum);
 }
 
 void readings_totals(const struct dataplane *dataplane, struct totals *sum)
@@ -86,10 +86,15 @@ void readings_totals(const struct dataplane *dataplane, struct totals *sum)
     }
 }
 
-static bool read_flow(const struct dataplane *dataplane, const struct bucket *bucket, int way,
-                      uint32_t now, struct reading_flow *out)
+static const union bucket *part_of(const struct mapping *table, enum table_part part, size_t bucket)
 {
-    const volatile struct flow *flow = &bucket->flows[way];
+    return (union bucket *)table->memory + (size_t)part * (table->entries / PART_COUNT) + bucket;
+}
+
+static bool read_flow(const struct dataplane *dataplane, const struct mapping *table, size_t bucket,
+                      int way, uint32_t now, struct reading_flow *out)
+{
+    const volatile struct flow *flow = &part_of(table, PART_FLOWS, bucket)->flows[way];
     uint64_t state = flow->state;
     uint64_t key = flow->key;
 
@@ -98,11 +103,12 @@ static bool read_flow(const struct dataplane *dataplane, const struct bucket *bu
     const struct endpoint_slot *dialled =
         (struct endpoint_slot *)dataplane_memory(dataplane, SHARED_ENDPOINTS) +
         (key >> FLOW_KEY_ENDPOINT_SHIFT);
-    int32_t left = (int32_t)(flow->expires - now);
+    int32_t left = (int32_t)(part_of(table, PART_NOTES, bucket)->notes[way].expires - now);
 
     *out = (struct reading_flow){
         .client = {endpoint_tag_is_v6(dialled->tag)
-                       ? address_from_bytes(AF_INET6, &bucket->clients[way])
+                       ? address_from_bytes(AF_INET6,
+                                            &part_of(table, PART_CLIENTS, bucket)->clients[way])
                        : address_from_bytes(AF_INET, &key),
                    ntohs(key >> FLOW_KEY_PORT_SHIFT)},
         .dialled = key >> FLOW_KEY_ENDPOINT_SHIFT,
@@ -118,18 +124,18 @@ bool readings_walk_flows(const struct dataplane *dataplane, uint64_t *cursor, ui
 {
     const struct mapping *first = &dataplane->maps[SHARED_OTHER_FLOWS];
     const struct mapping *second = &dataplane->maps[SHARED_FLOWS];
-    uint64_t end = (uint64_t)first->entries + second->entries;
+    uint64_t middle = first->entries / PART_COUNT;
+    uint64_t end = middle + second->entries / PART_COUNT;
     uint32_t now = readings_now(dataplane);
 
     for (; buckets && *cursor < end; buckets--, ++*cursor) {
-        const struct bucket *bucket =
-            *cursor < first->entries ? (struct bucket *)first->memory + *cursor
-                                     : (struct bucket *)second->memory + (*cursor - first->entries);
+        const struct mapping *table = *cursor < middle ? first : second;
+        size_t bucket = *cursor < middle ? *cursor : *cursor - middle;
 
         for (int way = 0; way < BUCKET_WAYS; way++) {
             struct reading_flow flow;
 
-            if (read_flow(dataplane, bucket, way, now, &flow))
+            if (read_flow(dataplane, table, bucket, way, now, &flow))
                 visit(context, &flow);
         }
     }

@@ -10,6 +10,7 @@ enum {
     SWEEP_PASS_US = 3000000,
     SWEEP_LONGEST_PAUSE_US = 50000,
     LEAST_FLOOD_RATE = 4096,
+    MOST_FLOOD_RATE = 400000, /* a CPU that evicts for each SYN might never reach a higher one */
 };
 
 static uint32_t with_headroom(uint32_t count, uint32_t step)
@@ -20,12 +21,12 @@ static uint32_t with_headroom(uint32_t count, uint32_t step)
 /* 2.5 slots a flow, which is 120 bytes. */
 uint32_t sizing_table_entries(uint32_t max_flows)
 {
-    return (uint32_t)((uint64_t)max_flows * 5 / 2 / BUCKET_WAYS) + WINDOW_BUCKETS - 1;
+    return table_buckets((uint64_t)max_flows * 5 / 2 / BUCKET_WAYS) * PART_COUNT;
 }
 
 uint32_t sizing_home_buckets(const struct mapping *table)
 {
-    return table->entries ? table->entries - (WINDOW_BUCKETS - 1) : 0;
+    return table->entries ? table->entries / PART_COUNT - table_buckets(0) : 0;
 }
 
 static bool uses_vlans(const struct dataplane_needs *needs)
@@ -51,10 +52,11 @@ struct settings sizing_settings(const struct dataplane *dataplane, bool empties_
         .mark = identity->mark,
         .buckets = buckets,
         .other_buckets = other_buckets,
-        .rows_per_account = dataplane_rows_per_account(dataplane),
+        .accounts = counters_accounts(&change->maps[SHARED_COUNTERS]),
         .hz = dataplane->hz,
         .brief_epoch = dataplane_jiffies_in(dataplane, BRIEF_EPOCH_MS),
-        .flood_rate = MAX(slots / (uint32_t)get_nprocs(), MIN(slots / 2, LEAST_FLOOD_RATE)),
+        .flood_rate = MAX(MIN(slots / (uint32_t)get_nprocs(), MOST_FLOOD_RATE),
+                          MIN(slots / 2, LEAST_FLOOD_RATE)),
         .sweep_buckets = MIN(swept / 8 + 1, SWEEP_SLICE_BUCKETS),
         .sweep_interval_us =
             MIN((uint64_t)SWEEP_PASS_US * SWEEP_SLICE_BUCKETS / swept, SWEEP_LONGEST_PAUSE_US),
@@ -74,16 +76,19 @@ void sizing_choose_maps(struct dataplane *dataplane)
 {
     struct change *change = &dataplane->change;
     struct mapping *maps = change->maps;
-    uint32_t rows = dataplane_rows_per_account(dataplane);
     uint32_t table = sizing_table_entries(change->needs.max_flows);
 
     if (maps[SHARED_FLOWS].fd < 0)
         ask_for(&maps[SHARED_FLOWS], table);
     else if (maps[SHARED_FLOWS].entries != table && maps[SHARED_OTHER_FLOWS].fd < 0)
         ask_for(&maps[SHARED_OTHER_FLOWS], table);
-    if (maps[SHARED_COUNTERS].entries < MAX(change->needs.accounts, 1) * rows)
-        ask_for(&maps[SHARED_COUNTERS], with_headroom(change->needs.accounts, ACCOUNT_STEP) * rows);
+    if (counters_accounts(&maps[SHARED_COUNTERS]) < MAX(change->needs.accounts, 1)) {
+        ask_for(&maps[SHARED_COUNTERS], dataplane->cpu_slots + 1);
+        maps[SHARED_COUNTERS].value_size =
+            with_headroom(change->needs.accounts, ACCOUNT_STEP) * sizeof(union counter_row);
+    }
     maps[SHARED_TOTALS].entries = maps[SHARED_CPUS].entries = dataplane->cpu_slots;
+    maps[SHARED_CREDITS].entries = dataplane->cpu_slots;
 }
 
 uint32_t sizing_hash_tables(uint32_t needed)

@@ -256,6 +256,7 @@ int mapping_adopt(struct mapping *mapping, int fd, struct error *error)
     int code = bpf_obj_get_info_by_fd(fd, &info, &size);
 
     mapping->entries = info.max_entries;
+    mapping->value_size = info.value_size;
     mapping->id = info.id;
     if (code == 0 && info.map_flags & BPF_F_MMAPABLE) {
         mapping->size = (size_t)info.max_entries * info.value_size;

@@ -21,7 +21,7 @@ struct store_path {
 /* An open map, and its memory if it can be shared. */
 struct mapping {
     int fd; /* -1: none */
-    uint32_t entries;
+    uint32_t entries, value_size;
     uint32_t id; /* the kernel's; later maps have higher ones */
     void *memory;
     size_t size;

@@ -83,8 +83,37 @@ static void the_table_holds_max_flows_in_128_bytes_each(void **state)
         shake_hands(&peers);
     }
     assert_in_range(rig_look(rig)->flows, FLOWS - FLOWS / 10000 + 1, FLOWS);
-    rig_command("bpftool --json map show pinned /run/pins/v1/flows_* | "
-                "grep -Eq '\"bytes_value\":192,\"max_entries\":625[0-9]{2},'");
+    rig_command("bpftool --json map show pinned /run/pins/v*/flows_* | "
+                "grep -Eq '\"bytes_value\":64,\"max_entries\":1875[0-9]{2},'");
+}
+
+static void a_denied_prefix_of_any_length_ends_at_its_edges(void **state)
+{
+    static const struct {
+        const char *client;
+        bool denied;
+    } cases[] = {
+        {"11.255.255.255", false}, {"12.0.0.0", true},       {"13.255.255.255", true},
+        {"14.0.0.0", false},       {"20.63.255.255", false}, {"20.64.0.0", true},
+        {"20.127.255.255", true},  {"20.128.0.0", false},    {"30.7.255.255", false},
+        {"30.8.0.0", true},        {"30.15.255.255", true},  {"30.16.0.0", false},
+        {"40.63.0.1", true},       {"40.64.0.1", false},     {"50.1.2.3", true},
+        {"50.1.3.3", false},       {"2001:db8:d::1", true},  {"2001:db8:e::1", false},
+        {"3fff::1", true},         {"c00::1", false},
+    };
+    struct rig *rig =
+        start(state, CONFIG("direct", TWO_DIES,
+                            ", deny: [12.0.0.0/7, 20.64.0.0/10, 30.8.0.0/13, "
+                            "40.63.0.0/16, 50.1.2.0/24, '2001:db8:d::/48', '3000::/4']"));
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct address client = frame_endpoint(cases[i].client).address;
+        struct peers peers = peers_of(rig, client.family, i);
+
+        peers.client.address = client;
+        assert_int_equal(send_segment(rig, FRONT, request_of(&peers, SYN, 0)),
+                         cases[i].denied ? XDP_DROP : XDP_REDIRECT);
+    }
 }
 
 static void flood(struct rig *rig, unsigned first, unsigned count)
@@ -156,6 +185,7 @@ int main(void)
         TEST(pending_avoids_the_die_that_does_not_answer),
         TEST(source_keeps_a_client_on_one_target),
         TEST(the_table_holds_max_flows_in_128_bytes_each),
+        TEST(a_denied_prefix_of_any_length_ends_at_its_edges),
         TEST(a_flood_displaces_no_flow_and_keeps_no_client_out),
         TEST(a_full_table_refuses_and_counts),
     };

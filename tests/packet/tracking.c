@@ -72,6 +72,26 @@ static void a_half_closed_request_stays_pending(void **state)
     play(state, half_close_scene);
 }
 
+static void download_scene(struct peers *peers)
+{
+    connect_and_ask(peers);
+    /* Further than half of all sequence numbers. */
+    for (int i = 0; i < 300; i++) {
+        peers->server_seq += 10000000;
+        answer(peers, 1400, NULL);
+    }
+    client_sends(peers, ACK | PSH, 100);
+    assert_counts(peers->rig, 1, 1);
+    answer(peers, 1000, NULL);
+    assert_counts(peers->rig, 1, 0);
+    client_sends(peers, RST, 0);
+}
+
+static void a_request_after_a_huge_download_is_followed(void **state)
+{
+    play(state, download_scene);
+}
+
 static void tls_scene(struct peers *peers)
 {
     shake_hands(peers);
@@ -167,6 +187,23 @@ static void requests_and_flows_expire(void **state)
     assert_counts(rig, 0, 0);
 }
 
+static void bare_acknowledgements_keep_a_flow_from_expiring(void **state)
+{
+    struct rig *rig = start(state, "max-flows: 100\nservices:\n  web: " SERVICE(
+                                       "direct", TWO_DIES, ", idle-timeout: 2s"));
+    struct peers busy = peers_of(rig, AF_INET, 1), idle = peers_of(rig, AF_INET6, 2);
+    unsigned die = connect_and_ask(&busy);
+
+    connect_and_ask(&idle);
+    for (int i = 0; i < 50; i++) {
+        rig_wait(rig, 100);
+        assert_int_equal(client_sends(&busy, ACK, 0), die);
+    }
+    assert_counts(rig, 1, 0);
+    assert_int_equal(rig_look(rig)->events[EVENT_EXPIRED], 1);
+    WAIT_UNTIL(rig, TOTAL(rig, connections) == 0);
+}
+
 static void a_reused_port_leaves_a_removed_die_and_its_flow_alone(void **state)
 {
     struct rig *rig = start(state, CONFIG("nat", ONE_DIE, ""));
@@ -220,11 +257,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(an_idle_connection_is_not_pending),
         TEST(a_half_closed_request_stays_pending),
+        TEST(a_request_after_a_huge_download_is_followed),
         TEST(tickets_and_acknowledgements_in_tls_are_no_requests),
         TEST(forged_segments_neither_end_nor_move_a_flow),
         TEST(a_reset_that_the_server_challenges_is_undone),
         TEST(fast_open_data_is_a_request),
         TEST(requests_and_flows_expire),
+        TEST(bare_acknowledgements_keep_a_flow_from_expiring),
         TEST(a_reused_port_leaves_a_removed_die_and_its_flow_alone),
         TEST(one_port_never_reaches_a_target_twice),
         TEST(under_hash_a_reply_alone_finds_its_service),

@@ -1,0 +1,51 @@
+/* What each CPU keeps to itself. It is one value, so that a packet looks it up once. */
+#pragma once
+
+#include "maps.h"
+
+enum {
+    ROUTE_SLOTS = 4096
+};
+
+/* All that it takes to send a packet to one target, or a service's reply to one client. */
+struct route {
+    __u32 period; /* in which it was learned: see route.h */
+    __u16 owner;  /* its target, or the source of its replies; 0: it served one packet only */
+    __u8 v6;
+    __u8 returns; /* the port can only send back what it received */
+    struct ip destination;
+    struct ip source; /* of a reply, or of a tunnel */
+    __u64 macs_head;  /* the destination and the source, as in a frame */
+    __u32 macs_tail;
+    __u32 ifindex; /* 0: through the kernel */
+    __u16 length;  /* packets that come with up to this size fit; after ROUTE_TOO_BIG, the most */
+    /* Of the side that nat rewrites. */
+    __be16 port;
+    __u16 address_sum;
+    __u16 vlan;
+};
+
+_Static_assert(sizeof(struct route) == 64, "one cache line");
+
+struct cpu_state {
+    __u32 clock_jiffy, clock_uses, clock_next_read, clock_us;
+    __u32 flood_window, flood_seen;
+    __s32 strangers;
+    __u32 flooded;
+    /* The flow that a packet has changed already, on its way from one program to the next. */
+    struct flow tracked;
+    __u32 score_count;
+    struct trace_score scores[CHOICE_SAMPLES];
+    __u8 scratch[256];
+    struct route to_targets[ROUTE_SLOTS] __attribute__((aligned(64)));
+    struct route to_tunnels[ROUTE_SLOTS];
+    struct route to_clients[ROUTE_SLOTS];
+};
+
+/* A per-CPU map's values can't be this large. */
+SHARED_ARRAY(cpu_states, struct cpu_state, 1);
+
+INLINE struct cpu_state *this_cpu(void)
+{
+    return array_at(&cpu_states, bpf_get_smp_processor_id());
+}
