@@ -69,12 +69,12 @@ bool sensors_scan(struct sensors *sensors, struct model *model, bool patient)
 
     if (!count)
         return false;
-    int code = sensors->listeners ? 0 : listeners_new(&sensors->listeners, &error);
-    if (code == 0 && patient)
+    if (!sensors->listeners)
+        sensors->listeners = listeners_new();
+    if (patient)
         listeners_be_patient(sensors->listeners);
-    if (code == 0)
-        code =
-            listeners_scan(sensors->listeners, ports, count, clock_ms(), &model->listeners, &error);
+    int code =
+        listeners_scan(sensors->listeners, ports, count, clock_ms(), &model->listeners, &error);
     free(ports);
     if (code < 0) {
         log_warning("%s", error.text);

@@ -120,7 +120,7 @@ static void check_wish(struct exam *exam, struct survey *survey, const struct wi
 
 void exam_listeners(struct exam *exam)
 {
-    struct listeners *listeners = NULL;
+    struct listeners *listeners = listeners_new();
     struct survey survey = {0};
     struct error error;
 
@@ -133,7 +133,7 @@ void exam_listeners(struct exam *exam)
         }
     }
     if (topology_load(exam->config->die_unit, &survey.topology, &error) < 0 ||
-        listeners_new(&listeners, &error) < 0 || scan(listeners, &survey, &error) < 0)
+        scan(listeners, &survey, &error) < 0)
         exam_note(exam, DOCTOR_FAULT, exam_text("%s", error.text),
                   exam_text("local mode needs /proc, /sys, and the kernel's inet_diag modules"));
     else

@@ -50,11 +50,9 @@ struct listeners {
     struct stall_states states;
 };
 
-int listeners_new(struct listeners **listeners, struct error *error)
+struct listeners *listeners_new(void)
 {
-    (void)error;
-    *listeners = NEW(struct listeners);
-    return 0;
+    return NEW(struct listeners);
 }
 
 void listeners_be_patient(struct listeners *listeners)

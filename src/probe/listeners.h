@@ -44,7 +44,7 @@ struct listener_list {
 
 struct listeners;
 
-int listeners_new(struct listeners **listeners, struct error *error);
+struct listeners *listeners_new(void);
 void listeners_free(struct listeners *listeners);
 /* Makes the next scan wait, for some seconds at most, until it knows the workers. */
 void listeners_be_patient(struct listeners *listeners);

@@ -18,11 +18,9 @@ static uint64_t now_ms;
 
 static inline void begin_scans(void)
 {
-    struct error error;
-
     enter_network();
     now_ms = 1000000;
-    assert_int_equal(listeners_new(&listeners, &error), 0);
+    listeners = listeners_new();
 }
 
 static inline int end_scans(void **state)
