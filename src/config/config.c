@@ -156,3 +156,16 @@ void config_free(struct config *config)
     free(config->control_group);
     free(config);
 }
+
+bool config_forwards_family(const struct config_service *service, int family)
+{
+    for (size_t i = 0; service->mode != MODE_TUNNEL && i < service->listen_count; i++)
+        if (service->listens[i].address.family == family)
+            return service->mode != MODE_LOCAL;
+    /* A tunnel is routed by its outer header. */
+    for (size_t i = 0; service->mode == MODE_TUNNEL && i < service->die_count; i++)
+        for (size_t j = 0; j < service->dies[i].target_count; j++)
+            if (service->dies[i].targets[j].address.family == family)
+                return true;
+    return false;
+}

@@ -98,6 +98,9 @@ int config_parse(const char *file_name, const void *bytes, size_t size, struct c
                  struct error *error);
 void config_free(struct config *config);
 
+/* Whether the service needs the kernel to forward that address family. */
+bool config_forwards_family(const struct config_service *service, int family);
+
 const char *config_mode_name(enum mode mode);
 const char *config_policy_name(enum policy policy);
 /* Any letter case. The error lists what is accepted. */

@@ -80,27 +80,13 @@ int survey_refresh(struct survey *survey, const struct config *config, struct ho
     return code;
 }
 
-static bool forwards_family(const struct config_service *service, int family)
-{
-    for (size_t i = 0; service->mode != MODE_TUNNEL && i < service->listen_count; i++) {
-        if (service->listens[i].address.family == family)
-            return service->mode != MODE_LOCAL;
-    }
-    for (size_t i = 0; service->mode == MODE_TUNNEL && i < service->die_count; i++) {
-        for (size_t j = 0; j < service->dies[i].target_count; j++) {
-            if (service->dies[i].targets[j].address.family == family)
-                return true;
-        }
-    }
-    return false;
-}
-
 static int check_forwarding(const struct survey *survey, const struct config *config,
                             struct host *host, int family, struct error *error)
 {
     const struct config_service *service = config->services;
 
-    while (service < config->services + config->service_count && !forwards_family(service, family))
+    while (service < config->services + config->service_count &&
+           !config_forwards_family(service, family))
         service++;
     for (size_t i = 0; service < config->services + config->service_count && i < survey->port_count;
          i++) {

@@ -5,26 +5,13 @@
 #include "host/firewall.h"
 #include "host/route.h"
 
-static bool forwards_family(const struct config_service *service, int family)
-{
-    for (size_t i = 0; i < service->listen_count; i++)
-        if (service->mode != MODE_TUNNEL && service->listens[i].address.family == family)
-            return service->mode != MODE_LOCAL;
-    /* A tunnel is routed by its outer header. */
-    for (size_t i = 0; service->mode == MODE_TUNNEL && i < service->die_count; i++)
-        for (size_t j = 0; j < service->dies[i].target_count; j++)
-            if (service->dies[i].targets[j].address.family == family)
-                return true;
-    return false;
-}
-
 static void check_forwarding(struct exam *exam, int family)
 {
     bool needed = !exam->has_file && family == AF_INET;
     struct host_link link;
 
     for (size_t i = 0; i < exam->config->service_count && !needed; i++)
-        needed = forwards_family(&exam->config->services[i], family);
+        needed = config_forwards_family(&exam->config->services[i], family);
     for (size_t i = 0; i < exam->port_count && needed; i++) {
         int ifindex = exam->ports[i].interface_index;
 
