@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/commands.h"
@@ -106,17 +106,6 @@ static void watch_signals(struct process *process)
     }
 }
 
-/* Each check in flight holds a descriptor. */
-static void allow_all_descriptors(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int require(uint64_t capabilities, struct error *error)
 {
     uint64_t missing = host_missing_capabilities(capabilities);
@@ -169,7 +158,7 @@ int serve(const struct serve_paths *paths, struct error *error)
     process->balancer.loop = loop;
     process->balancer.config_path = paths->config;
     process->balancer.extras = (struct balancer_extras){apply_extras, process};
-    allow_all_descriptors();
+    files_raise_limit(); /* each check in flight holds a descriptor */
     watch_signals(process);
 
     int code = start(process, paths, error);

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "base/files.h"
+
 struct host_kernel host_kernel(void)
 {
     struct host_kernel kernel = {0};
@@ -34,17 +36,15 @@ bool host_sysctl(const char *name, long *values, size_t count)
     for (char *dot = path; (dot = strchr(dot, '.'));)
         *dot = '/';
 
-    FILE *file = fopen(path, "re");
-    if (!file)
+    if (files_read(path, line, sizeof(line)) <= 0)
         return false;
-    char *next = fgets(line, sizeof(line), file);
-    fclose(file);
-    for (size_t i = 0; next && i < count; i++) {
+    char *next = line;
+    for (size_t i = 0; i < count; i++) {
         char *start = next;
 
         values[i] = strtol(start, &next, 10);
         if (next == start)
             return false;
     }
-    return next != NULL;
+    return true;
 }

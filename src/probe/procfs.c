@@ -1,12 +1,13 @@
 #include "probe/procfs.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "base/files.h"
 
 enum {
     FIELDS_FROM_STATE_TO_START = 19
@@ -41,17 +42,7 @@ bool procfs_read(char *text, size_t size, const char *format, ...)
     char path[PATH_MAX];
 
     FORMAT_PATH(path, format);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-
-    ssize_t length = read(fd, text, size - 1);
-    close(fd);
-    if (length <= 0)
-        return false;
-    text[length] = '\0';
-    return true;
+    return files_read(path, text, size) > 0;
 }
 
 bool procfs_next(DIR **list, int *number)

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/memory.h"
 
 static const struct {
@@ -58,10 +58,8 @@ static void counter_open(struct counter *counter, enum profile_event event, cons
 struct profile_events *profile_events_open(const struct topology *topology)
 {
     struct profile_events *events = NEW(struct profile_events);
-    struct rlimit files;
 
-    if (!getrlimit(RLIMIT_NOFILE, &files))
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    files_raise_limit();
     events->die_count = topology->die_count;
     events->dies = memory_array(events->die_count, sizeof(*events->dies));
     for (size_t die = 0; die < events->die_count; die++) {

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/files.h"
+
 /* A mask is hexadecimal words with commas between them, the highest first. */
 enum {
     WORD_BITS = 32
@@ -26,15 +28,10 @@ struct sysfs_path sysfs_path(const char *format, ...)
 
 int sysfs_read(const char *path, struct sysfs_line *line)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = files_read(path, line->text, sizeof(line->text));
 
-    *line = (struct sysfs_line){""};
-    if (fd < 0)
-        return -errno;
-    int result = read(fd, line->text, sizeof(line->text) - 1) < 0 ? -errno : 0;
-    close(fd);
     line->text[strcspn(line->text, "\n")] = '\0';
-    return result;
+    return length < 0 ? (int)length : 0;
 }
 
 int sysfs_read_mask(const char *path, cpu_set_t *cpus)

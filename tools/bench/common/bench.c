@@ -7,7 +7,6 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 double bench_number(const char *option, const char *text, double least, double most)
 {
@@ -28,16 +27,6 @@ void bench_add_endpoint(struct bench_endpoints *list, const char *option, const 
     if (!endpoint_parse(text, endpoint) || needs_port != (endpoint->port != 0))
         errx(BENCH_USAGE_STATUS, "--%s: \"%s\" is not an address %s a port", option, text,
              needs_port ? "with" : "without");
-}
-
-void bench_raise_file_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 int bench_socket(const struct endpoint *endpoint)

@@ -17,7 +17,6 @@ double bench_number(const char *option, const char *text, double least, double m
 void bench_add_endpoint(struct bench_endpoints *list, const char *option, const char *text,
                         bool needs_port);
 
-void bench_raise_file_limit(void);
 /* A non-blocking TCP socket without Nagle's delay, or -1. */
 int bench_socket(const struct endpoint *endpoint);
 /* Where the value of a header starts in a terminated HTTP head, or NULL. `name` is "\nName:". */

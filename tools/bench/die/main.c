@@ -1,4 +1,5 @@
 /* bench-die: a model of a die, so that a small machine can stand in for a large one. */
+#include "base/files.h"
 #include "base/memory.h"
 #include "bench.h"
 #include "server.h"
@@ -134,7 +135,7 @@ int main(int argc, char **argv)
         take_option(&die, '?', "");
     server->worker_free_at = NEW_ARRAY(double, server->worker_count);
     server->padding = memset(NEW_ARRAY(char, server->body_size), '.', server->body_size);
-    bench_raise_file_limit();
+    files_raise_limit();
     for (size_t i = 0; i < die.listen.count; i++) {
         int code = server_listen(server, &die.listen.items[i]);
 

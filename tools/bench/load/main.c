@@ -1,4 +1,5 @@
 /* bench-load: seeded HTTP load that goes on arriving however slow the server is. */
+#include "base/files.h"
 #include "client.h"
 #include "draw.h"
 
@@ -82,7 +83,7 @@ int main(int argc, char **argv)
 {
     struct run run = {.crowd.plan = plan_parse(argc, argv)};
 
-    bench_raise_file_limit();
+    files_raise_limit();
     start(&run, EV_DEFAULT);
     fputs("started\n", stderr);
     ev_run(run.crowd.loop, 0);
