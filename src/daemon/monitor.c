@@ -109,7 +109,7 @@ static const char *hint_for(const struct monitor_path *path, const char *detail)
  */
 static bool is_inconclusive(const struct monitor *monitor, const char *detail)
 {
-    return strcmp(detail, "no ICMP error") == 0 && clock_ms() < monitor->doubt_until_ms;
+    return strcmp(detail, CHECK_SILENCE) == 0 && clock_ms() < monitor->doubt_until_ms;
 }
 
 static void doubt_silence(struct monitor *monitor)

@@ -16,6 +16,9 @@ struct check;
 int checker_new(struct ev_loop *loop, struct checker **checker, struct error *error);
 void checker_free(struct checker *checker);
 
+/* The whole `detail` of a udp check that passed only because nothing came back. */
+#define CHECK_SILENCE "no ICMP error"
+
 struct check_options {
     const struct config_check *config; /* copied; its port, if set, replaces those below */
     struct endpoint target;            /* connected to */

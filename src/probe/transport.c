@@ -60,7 +60,7 @@ static void udp_ready(struct attempt *attempt, int events)
 
 static bool udp_expired(struct attempt *attempt)
 {
-    attempt_finish(attempt, true, "no ICMP error");
+    attempt_finish(attempt, true, CHECK_SILENCE);
     return true;
 }
 
