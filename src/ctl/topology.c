@@ -44,8 +44,7 @@ int topology_for_command(const struct invocation *invocation, const char *input,
 
     if (status)
         return status;
-    if (input ? topology_load_input(input, unit, topology, &error)
-              : topology_load(unit, topology, &error))
+    if (topology_load(input, unit, topology, &error))
         return command_fail("%s", error.text);
     return EXIT_DONE;
 }

@@ -68,7 +68,7 @@ static int reach_stand_in(const struct monitor *monitor, int fd)
     monitor->owner->used_stand_ins = true;
     if (setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &path->ifindex, sizeof(path->ifindex)) != 0)
         return -errno;
-    return host_neighbour_add(monitor->owner->host, path->ifindex, &path->peer.address, NULL);
+    return host_neighbour_add(monitor->owner->host, path->ifindex, &path->peer.address);
 }
 
 static int prepare_socket(void *context, int fd)

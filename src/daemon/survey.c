@@ -124,7 +124,7 @@ static int check_die(const struct config_die *die, const struct topology *topolo
 static int find_dies(struct survey *survey, const struct config *config, const char *path,
                      struct error *error)
 {
-    int code = topology_load(config->die_unit, &survey->topology, error);
+    int code = topology_load(NULL, config->die_unit, &survey->topology, error);
 
     for (size_t i = 0; i < config->service_count && code == 0; i++) {
         const struct config_service *service = &config->services[i];

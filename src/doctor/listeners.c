@@ -132,7 +132,7 @@ void exam_listeners(struct exam *exam)
             add_wishes(&survey, service, &service->listens[j]);
         }
     }
-    if (topology_load(exam->config->die_unit, &survey.topology, &error) < 0 ||
+    if (topology_load(NULL, exam->config->die_unit, &survey.topology, &error) < 0 ||
         scan(listeners, &survey, &error) < 0)
         exam_note(exam, DOCTOR_FAULT, exam_text("%s", error.text),
                   exam_text("local mode needs /proc, /sys, and the kernel's inet_diag modules"));

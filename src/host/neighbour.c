@@ -54,15 +54,14 @@ int host_neighbour_reprobe(struct host *host, int ifindex, const struct address 
     return netlink_ask(host, &request, NULL, NULL);
 }
 
-int host_neighbour_add(struct host *host, int ifindex, const struct address *address,
-                       const uint8_t *mac)
+int host_neighbour_add(struct host *host, int ifindex, const struct address *address)
 {
     static const uint8_t nobody[ETH_ALEN] = {0x02, 'd', 'i', 'e', 'l', 'b'};
     struct netlink_request request;
 
     begin(&request, RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, ifindex, address)->ndm_state =
         NUD_NOARP;
-    mnl_attr_put(&request.header, NDA_LLADDR, ETH_ALEN, mac ? mac : nobody);
+    mnl_attr_put(&request.header, NDA_LLADDR, ETH_ALEN, nobody);
     return netlink_ask(host, &request, NULL, NULL);
 }
 

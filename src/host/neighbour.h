@@ -21,8 +21,7 @@ int host_neighbour_get(struct host *host, int ifindex, const struct address *add
  * is foreign, unresolved or missing. */
 int host_neighbour_reprobe(struct host *host, int ifindex, const struct address *address);
 
-/* Makes or replaces a NUD_NOARP entry. With a `mac` of NULL, it has one that no station has. */
-int host_neighbour_add(struct host *host, int ifindex, const struct address *address,
-                       const uint8_t *mac);
+/* Makes or replaces a NUD_NOARP entry, with a MAC that no station has. */
+int host_neighbour_add(struct host *host, int ifindex, const struct address *address);
 /* A missing entry is no failure. */
 int host_neighbour_delete(struct host *host, int ifindex, const struct address *address);

@@ -208,8 +208,8 @@ static int set_input(hwloc_topology_t tree, const char *input, struct error *err
     return 0;
 }
 
-static int load(const char *input, enum die_unit unit, struct topology **topology,
-                struct error *error)
+int topology_load(const char *input, enum die_unit unit, struct topology **topology,
+                  struct error *error)
 {
     hwloc_topology_t tree;
 
@@ -220,15 +220,4 @@ static int load(const char *input, enum die_unit unit, struct topology **topolog
         result = build(tree, input ? input : "this machine", unit, topology, error);
     hwloc_topology_destroy(tree);
     return result;
-}
-
-int topology_load(enum die_unit unit, struct topology **topology, struct error *error)
-{
-    return load(NULL, unit, topology, error);
-}
-
-int topology_load_input(const char *input, enum die_unit unit, struct topology **topology,
-                        struct error *error)
-{
-    return load(input, unit, topology, error);
 }

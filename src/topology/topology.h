@@ -36,13 +36,12 @@ struct topology {
 };
 
 /*
- * This machine's online CPUs, whatever cpuset or affinity the caller has. Reads sysfs, which takes
+ * `input` is the path of an hwloc XML file, or else an hwloc synthetic description. NULL is this
+ * machine's online CPUs, whatever cpuset or affinity the caller has; reading them from sysfs takes
  * milliseconds. The caller frees `*topology`.
  */
-int topology_load(enum die_unit unit, struct topology **topology, struct error *error);
-/* `input` is the path of an hwloc XML file, or else an hwloc synthetic description. */
-int topology_load_input(const char *input, enum die_unit unit, struct topology **topology,
-                        struct error *error);
+int topology_load(const char *input, enum die_unit unit, struct topology **topology,
+                  struct error *error);
 void topology_free(struct topology *topology);
 
 /* The die that holds all of `cpus`, or NULL if there are none or they span dies. */

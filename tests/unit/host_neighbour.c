@@ -102,16 +102,15 @@ static void other_programs_entries_are_left_alone(void **state)
 static void fixed_entries_come_and_go(void **state)
 {
     struct host *host = lab_enter(state);
-    const uint8_t mac[] = {2, 0, 0, 0, 0, 5};
 
     for (int i = 0; i < 2; i++) {
         struct address address = lab_address(peers[i]);
         struct host_neighbour gone;
 
-        assert_int_equal(host_neighbour_add(host, near(), &address, NULL), 0);
+        assert_int_equal(host_neighbour_add(host, near(), &address), 0);
         assert_int_equal(entry(host, &address).state, NUD_NOARP);
-        assert_int_equal(host_neighbour_add(host, near(), &address, mac), 0);
-        assert_int_equal(entry(host, &address).mac[5], 5);
+        assert_int_equal(host_neighbour_add(host, near(), &address), 0);
+        assert_memory_equal(entry(host, &address).mac, "\002dielb", 6);
         assert_int_equal(host_neighbour_delete(host, near(), &address), 0);
         assert_int_equal(host_neighbour_delete(host, near(), &address), 0);
         assert_int_equal(host_neighbour_get(host, near(), &address, &gone), -ENOENT);

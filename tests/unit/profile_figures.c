@@ -89,7 +89,7 @@ static void bytes_go_to_the_die_that_holds_the_cpus(void **state)
     struct error error;
 
     (void)state;
-    assert_int_equal(topology_load_input("numa:2 pu:2", DIE_UNIT_CACHE, &topology, &error), 0);
+    assert_int_equal(topology_load("numa:2 pu:2", DIE_UNIT_CACHE, &topology, &error), 0);
     profile_take_bytes(topology, status, readings);
     assert_int_equal(readings[0].bytes_out, PROFILE_MISSING);
     assert_int_equal(readings[1].bytes_in, 3);

@@ -12,7 +12,7 @@ static struct topology *load(const char *input, enum die_unit unit)
     struct topology *topology;
     struct error error;
 
-    assert_int_equal(topology_load_input(input, unit, &topology, &error), 0);
+    assert_int_equal(topology_load(input, unit, &topology, &error), 0);
     return topology;
 }
 

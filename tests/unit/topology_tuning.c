@@ -20,7 +20,7 @@ static struct topology *load(const char *input)
     struct topology *topology;
     struct error error;
 
-    assert_int_equal(topology_load_input(input, DIE_UNIT_CACHE, &topology, &error), 0);
+    assert_int_equal(topology_load(input, DIE_UNIT_CACHE, &topology, &error), 0);
     return topology;
 }
 

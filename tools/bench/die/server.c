@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "bench.h"
 #include "draw.h"
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define BACKLOG 4096
@@ -105,19 +105,11 @@ static double work_for(struct server *server, const char *head)
     return draw_log_normal(&seed, server->work_s, server->sigma) / server->speed;
 }
 
-static double cpu_seconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static void burn(double work_s)
 {
-    double end = cpu_seconds() + work_s;
+    uint64_t end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + (uint64_t)(work_s * 1e9);
 
-    while (cpu_seconds() < end)
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
         continue;
 }
 
