@@ -223,7 +223,7 @@ int balancer_set_bypass(struct balancer *balancer, const char *service_name, boo
     for (struct service *service = selection.first; service < selection.end; service++) {
         if (service_is_bypassed(service) != bypass)
             log_info("%s: %s: set by hand", service->config->name,
-                     bypass ? "steering -> bypassed" : "bypassed -> steering");
+                     bypass ? "balancing -> bypassed" : "bypassed -> balancing");
         mark(service->account, BY_HAND_BYPASS, bypass);
     }
     return balancer_publish(balancer, error);

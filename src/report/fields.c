@@ -39,7 +39,8 @@
     X(connections_total, die_connections_total, COUNT, it->connections_total, \
       "Connections placed on the die.") \
     X(requests_total, die_requests_total, COUNT, it->requests_total, "Requests seen.") \
-    X(resets_total, die_resets_total, COUNT, it->resets_total, "Connections that the die reset.") \
+    X(resets_total, die_resets_total, COUNT, it->resets_total, \
+      "Connections that the die reset or closed while they waited for it.") \
     X(packets_in_total, die_received_packets_total, COUNT, it->packets_in_total, \
       "Packets from clients.") \
     X(bytes_in_total, die_received_bytes_total, COUNT, it->bytes_in_total, "Bytes from clients.") \

@@ -38,7 +38,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "dielb is not steering {{ $labels.port }}{{ $labels.service }}: detached or bypassed. See dielbctl status."
+          summary: "dielb is not balancing {{ $labels.port }}{{ $labels.service }}: detached or bypassed. See dielbctl status."
 
       - alert: DielbFallingBack
         expr: |
