@@ -22,11 +22,10 @@ static bool uses_mode(const struct config *config, enum mode mode)
 uint64_t survey_capabilities(const struct config *config)
 {
     /* A reload or a resize loads programs, so these stay. */
-    uint64_t set =
-        HOST_CAPABILITY(CAP_BPF) | HOST_CAPABILITY(CAP_NET_ADMIN) | HOST_CAPABILITY(CAP_PERFMON);
+    uint64_t set = HOST_TO_LOAD;
 
     if (uses_mode(config, MODE_LOCAL))
-        set |= HOST_CAPABILITY(CAP_SYS_PTRACE) | HOST_CAPABILITY(CAP_DAC_READ_SEARCH);
+        set |= HOST_TO_FIND_LISTENERS;
     if (config->metrics.port && config->metrics.port < FIRST_OPEN_PORT)
         set |= HOST_CAPABILITY(CAP_NET_BIND_SERVICE);
     return set;

@@ -7,11 +7,6 @@
 #include "host/kernel.h"
 #include "host/privilege.h"
 
-#define TO_LOAD                                                                                 \
-    (HOST_CAPABILITY(CAP_BPF) | HOST_CAPABILITY(CAP_NET_ADMIN) | HOST_CAPABILITY(CAP_PERFMON) | \
-     HOST_CAPABILITY(CAP_SYS_ADMIN))
-#define TO_FIND_LISTENERS (HOST_CAPABILITY(CAP_SYS_PTRACE) | HOST_CAPABILITY(CAP_DAC_READ_SEARCH))
-
 static const struct feature {
     const char *name, *options;
     unsigned modes;
@@ -55,7 +50,7 @@ void exam_kernel(struct exam *exam)
     if (host_sysctl("net.core.bpf_jit_enable", &jit, 1) && !jit)
         exam_note(exam, DOCTOR_FAULT, exam_text("the BPF compiler is off"),
                   exam_text("sysctl -w net.core.bpf_jit_enable=1"));
-    if (host_missing_capabilities(TO_LOAD))
+    if (host_missing_capabilities(HOST_TO_LOAD))
         exam_note(exam, DOCTOR_SKIPPED,
                   exam_text("Linux %s; trying its BPF features takes root", kernel.release),
                   NO_REMEDY);
@@ -82,7 +77,8 @@ static void check_capabilities(struct exam *exam, uint64_t wanted, enum doctor_l
 void exam_privileges(struct exam *exam)
 {
     bool local = exam->modes & MODES_LOCAL;
-    uint64_t missing = host_missing_capabilities(TO_LOAD | (local ? TO_FIND_LISTENERS : 0));
+    uint64_t missing =
+        host_missing_capabilities(HOST_TO_LOAD | (local ? HOST_TO_FIND_LISTENERS : 0));
     long scope;
 
     /* That an operator asks as an ordinary user says nothing against the host. */
@@ -92,9 +88,11 @@ void exam_privileges(struct exam *exam)
                             host_capabilities_text(missing).text),
                   exam_text("run as root"));
     } else {
-        check_capabilities(exam, TO_LOAD, DOCTOR_FAULT, "load its programs");
-        check_capabilities(exam, local ? TO_FIND_LISTENERS : 0, exam_fault_in(exam, MODES_LOCAL),
-                           "find listeners in local mode");
+        check_capabilities(exam, HOST_TO_LOAD, DOCTOR_FAULT, "load its programs");
+        check_capabilities(exam, HOST_CAPABILITY(CAP_SYS_ADMIN), DOCTOR_ADVICE,
+                           "mount a BPF file system, unless its pin folder is on one");
+        check_capabilities(exam, local ? HOST_TO_FIND_LISTENERS : 0,
+                           exam_fault_in(exam, MODES_LOCAL), "find listeners in local mode");
     }
     if (local && host_sysctl("kernel.yama.ptrace_scope", &scope, 1) && scope == 3)
         exam_note(exam, exam_fault_in(exam, MODES_LOCAL),

@@ -8,6 +8,10 @@
 #include "base/error.h"
 
 #define HOST_CAPABILITY(capability) (UINT64_C(1) << (capability))
+#define HOST_TO_LOAD \
+    (HOST_CAPABILITY(CAP_BPF) | HOST_CAPABILITY(CAP_NET_ADMIN) | HOST_CAPABILITY(CAP_PERFMON))
+#define HOST_TO_FIND_LISTENERS \
+    (HOST_CAPABILITY(CAP_SYS_PTRACE) | HOST_CAPABILITY(CAP_DAC_READ_SEARCH))
 
 struct host_capabilities_text {
     char text[1024];

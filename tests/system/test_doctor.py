@@ -181,6 +181,8 @@ def test_missing_privileges(lab):
     confined = ("setpriv", "--bounding-set=-bpf,-perfmon")
     words = "CAP_PERFMON, CAP_BPF"
     expect(net.box, net.config(), "privileges", "fault", words, launcher=confined)
+    confined = ("setpriv", "--bounding-set=-sys_admin")
+    expect(net.box, net.config(), "privileges", "advice", "CAP_SYS_ADMIN", launcher=confined)
     as_nobody = {
         "launcher": ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
         "dielbctl": shutil.copy(program("dielbctl"), lab.dir),
