@@ -20,6 +20,21 @@ static bool changes_port(const struct config_service *service, const struct endp
     return false;
 }
 
+/* A target without a port takes that of each listen address. */
+static bool same_target(const struct config_service *service, const struct endpoint *a,
+                        const struct endpoint *b)
+{
+    if (!address_equal(&a->address, &b->address))
+        return false;
+    for (size_t i = 0; i < service->listen_count; i++) {
+        uint16_t port = service->listens[i].port;
+
+        if ((a->port ? a->port : port) == (b->port ? b->port : port))
+            return true;
+    }
+    return false;
+}
+
 static int read_target(const struct value *value)
 {
     const struct config_service *service = value->reading->service;
@@ -38,8 +53,9 @@ static int read_target(const struct value *value)
                            config_mode_name(service->mode),
                            service->mode == MODE_LOCAL ? " of udp" : "");
     for (size_t i = 0; i < die->target_count; i++)
-        if (endpoint_equal(&die->targets[i], &target))
-            return keys_refuse(value, "each target once in a die, and this one is repeated");
+        if (same_target(service, &die->targets[i], &target))
+            return keys_refuse(value, "each target once in a die, and this one repeats %s",
+                               endpoint_text(&die->targets[i]).text);
     *APPEND(die->targets, die->target_count) = target;
     return 0;
 }
@@ -122,6 +138,12 @@ static int check_local_die(const struct reading *reading, struct config_die *die
 
     if (words_number(die->name, 0, CPU_SETSIZE - 1, &index))
         die->index = (int)index;
+    for (const struct config_die *other = reading->service->dies; other < die; other++)
+        if (die->index >= 0 && other->index == die->index)
+            return message_at(
+                &reading->reader, die->line,
+                "die %s has the same number as die %s on line %u; accepted: each number once",
+                message_quote(die->name).text, message_quote(other->name).text, other->line);
     if (die->index >= 0 || die->cpus || die->target_count)
         return 0;
     return message_at(&reading->reader, die->line,

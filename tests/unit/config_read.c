@@ -59,6 +59,15 @@ static void smallest_file_gets_the_defaults(void **state)
     config_free(config);
 }
 
+static void one_address_may_be_a_target_on_several_ports(void **state)
+{
+    struct config *config = parse(DIE("nat", "targets: [10.2.0.1, 10.2.0.1:81, 10.2.0.1:82]"));
+
+    (void)state;
+    assert_int_equal(config->services->dies->target_count, 3);
+    config_free(config);
+}
+
 static void top_level_keys_match_in_any_case(void **state)
 {
     struct config *config = parse("\xef\xbb\xbfInterfaces: [eth0, Eth1]\r\nXDP-Mode: GENERIC\r\n"
@@ -210,6 +219,9 @@ static const struct {
     {DIE("nat", "targets: web1"), "f:6: bad targets 'web1'"},
     {DIE("nat", "targets: 127.0.0.1"), "a loopback address only with mode: local"},
     {DIE("nat", "targets: [10.2.0.1, 10.2.0.1]"), "each target once"},
+    {DIE("nat", "targets: [10.2.0.1, 10.2.0.1:80]"), "this one repeats 10.2.0.1"},
+    {DIE("direct", "targets: [10.2.0.1:80, 10.2.0.1]"), "this one repeats 10.2.0.1:80"},
+    {SERVICE("local", "dies: {1: {}, 01: {}}"), "f:6: die '01' has the same number as die '1'"},
     {DIE("nat", "targets: 10.2.0.1, cpus: 0"), "cpus is accepted only with mode: local"},
     {DIE("direct", "targets: 10.2.0.1:81"), "direct mode can't change the port"},
     {DIE("tunnel", "targets: 10.2.0.1:81"), "tunnel mode can't change the port"},
@@ -271,6 +283,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(smallest_file_gets_the_defaults),
+        cmocka_unit_test(one_address_may_be_a_target_on_several_ports),
         cmocka_unit_test(top_level_keys_match_in_any_case),
         cmocka_unit_test(service_keys_are_read_in_any_order),
         cmocka_unit_test(aliases_and_merges_share_settings),
