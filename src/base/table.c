@@ -61,6 +61,12 @@ void table_free(struct table *table)
     free(table);
 }
 
+/* The table's address differs from run to run, so no file can be written to fill one chain. */
+static uint64_t hash_key(const struct table *table, const void *key, size_t size)
+{
+    return table_hash(key, size, (uintptr_t)table);
+}
+
 static struct entry **find(const struct table *table, const void *key, size_t size, uint64_t hash)
 {
     struct entry **link = &table->chains[hash & (table->chain_count - 1)];
@@ -73,7 +79,7 @@ static struct entry **find(const struct table *table, const void *key, size_t si
 
 void *table_get(const struct table *table, const void *key, size_t size)
 {
-    const struct entry *entry = *find(table, key, size, table_hash(key, size, 0));
+    const struct entry *entry = *find(table, key, size, hash_key(table, key, size));
 
     return entry ? entry->value : NULL;
 }
@@ -99,7 +105,7 @@ void table_put(struct table *table, const void *key, size_t size, void *value)
 {
     if (table->count == table->chain_count)
         grow(table);
-    uint64_t hash = table_hash(key, size, 0);
+    uint64_t hash = hash_key(table, key, size);
     struct entry **link = find(table, key, size, hash);
 
     if (!*link) {
@@ -114,7 +120,7 @@ void table_put(struct table *table, const void *key, size_t size, void *value)
 
 void table_remove(struct table *table, const void *key, size_t size)
 {
-    struct entry **link = find(table, key, size, table_hash(key, size, 0));
+    struct entry **link = find(table, key, size, hash_key(table, key, size));
     struct entry *entry = *link;
 
     if (!entry)
