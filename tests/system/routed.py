@@ -169,7 +169,9 @@ def wait_checked(dielb):
 
     def checked():
         return all(
-            die["healthy"] and die["targets"] and all(t["healthy"] for t in die["targets"])
+            die["healthy"]
+            and die["targets"]
+            and all(t["healthy"] and t["detail"] != "not checked yet" for t in die["targets"])
             for die in dielb.dies().values()
         )
 
