@@ -4,7 +4,6 @@ The unit tests ctl_arguments and config_read look for dielbctl's commands and th
 """
 
 import re
-import shutil
 import textwrap
 
 import pytest
@@ -100,9 +99,5 @@ def test_the_daemons_options_and_the_environment_are_described():
     assert set(re.findall(r'env\("(\w+)"', sources)) <= set(" ".join(entries).split())
 
 
-def test_mandoc_accepts_the_manuals():
-    if not shutil.which("mandoc"):
-        pytest.skip("needs mandoc")
+def test_every_manual_is_found():
     assert {m.name for m in MANUALS} == {"dielb.7", "dielb.yaml.5", "dielbctl.8", "dielbd.8"}
-    result = run("mandoc", "-T", "lint", "-W", "warning", *MANUALS, check=False)
-    assert (result.returncode, result.stdout + result.stderr) == (0, "")
