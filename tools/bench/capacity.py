@@ -221,7 +221,7 @@ def main() -> None:
     add("--scale", type=float, default=0.1, help="of 3 s good, 5 s tolerable, 3 s think (0.1)")
     arguments = parse_arguments(
         parser,
-        usual={"warmup": 2, "duration": 3, "steps": 4},
+        usual={"only": "", "seed": 1, "warmup": 2, "duration": 3, "steps": 4},
         quick={"warmup": 0.1, "duration": 0.4, "steps": 1},
     )
     results = Results("capacity", arguments)

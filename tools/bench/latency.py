@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("--steps", type=count, help="of the bisection (%(default)s)")
     arguments = parse_arguments(
         parser,
-        usual={"warmup": 3, "duration": 10, "steps": 5, "jobs": 3},
+        usual={"only": "", "seed": 1, "warmup": 3, "duration": 10, "steps": 5, "jobs": 3},
         quick={"warmup": 0, "duration": 0.5, "steps": 1},
     )
     results = Results("latency", arguments)

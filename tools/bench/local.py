@@ -109,7 +109,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=count, help="of the trivial case (%(default)s)")
     arguments = parse_arguments(
         parser,
-        usual={"warmup": 3, "duration": 12, "rounds": 3},
+        usual={"only": "", "seed": 1, "warmup": 3, "duration": 12, "rounds": 3},
         quick={"warmup": 0, "duration": 1, "rounds": 1},
     )
     chosen = {name: steer for name, steer in CONTENDERS.items() if re.search(arguments.only, name)}

@@ -34,14 +34,19 @@ def count(text: str) -> int:
 def parse_arguments(
     parser: argparse.ArgumentParser, *, usual: Json, quick: Json
 ) -> argparse.Namespace:
-    """Adds the common options. `usual` are defaults, and `quick` replace them under --quick."""
+    """Adds the common options. `usual` are defaults, and `quick` replace them under --quick.
+
+    --only and --seed exist only where `usual` has a default for them.
+    """
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     add = parser.add_argument
     add("--quick", action="store_true", help="only show that it runs: the figures mean nothing")
     add("--output", type=Path, metavar="FOLDER", help="write JSON and SVG files there")
     add("--json", action="store_true", help="print JSON in place of tables")
-    add("--only", default="", metavar="REGEX", help="the contenders to run")
-    add("--seed", type=int, default=1)
+    if "only" in usual:
+        add("--only", metavar="REGEX", help="the contenders to run")
+    if "seed" in usual:
+        add("--seed", type=int)
     add("--warmup", type=float, help="seconds of a trial that are not counted (%(default)s)")
     add("--duration", type=float, help="seconds of a trial that are counted (%(default)s)")
     parser.set_defaults(**usual)

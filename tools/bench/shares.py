@@ -137,7 +137,9 @@ def main() -> None:
     add("--round-trips", nargs="+", type=int, default=(0, 50), metavar="MS")
     add("--weights", nargs="+", choices=("learned", "equal"), default=("learned", "equal"))
     arguments = parse_arguments(
-        parser, usual={"warmup": 1, "duration": 2}, quick={"warmup": 0, "duration": 0.1}
+        parser,
+        usual={"only": "", "warmup": 1, "duration": 2},
+        quick={"warmup": 0, "duration": 0.1},
     )
     results = Results("shares", arguments)
     for mode, round_trip_ms in itertools.product(arguments.modes, arguments.round_trips):
