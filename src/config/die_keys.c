@@ -24,14 +24,11 @@ static bool changes_port(const struct config_service *service, const struct endp
 static bool same_target(const struct config_service *service, const struct endpoint *a,
                         const struct endpoint *b)
 {
-    if (!address_equal(&a->address, &b->address))
-        return false;
-    for (size_t i = 0; i < service->listen_count; i++) {
-        uint16_t port = service->listens[i].port;
-
-        if ((a->port ? a->port : port) == (b->port ? b->port : port))
+    if (!address_equal(&a->address, &b->address) || !a->port == !b->port)
+        return endpoint_equal(a, b);
+    for (size_t i = 0; i < service->listen_count; i++)
+        if (service->listens[i].port == (a->port ? a->port : b->port))
             return true;
-    }
     return false;
 }
 
