@@ -163,14 +163,26 @@ static void add_listener(struct gate *gate, struct die *die, const struct listen
         note(service, "%s", error.text);
 }
 
-static bool another_die_has(const struct die *die, const struct endpoint *target)
+static struct endpoint target_at(const struct config_die *die, size_t index,
+                                 const struct endpoint *listen)
+{
+    struct endpoint target = die->targets[index];
+
+    target.port = target.port ? target.port : listen->port;
+    return target;
+}
+
+static bool another_die_has(const struct die *die, const struct endpoint *target,
+                            const struct endpoint *listen)
 {
     const struct config_service *config = die->service->config;
 
     for (const struct config_die *other = config->dies; other < config->dies + config->die_count;
          other++) {
         for (size_t i = 0; other != die->config && i < other->target_count; i++) {
-            if (endpoint_equal(&other->targets[i], target))
+            struct endpoint theirs = target_at(other, i, listen);
+
+            if (endpoint_equal(&theirs, target))
                 return true;
         }
     }
@@ -250,10 +262,9 @@ static void wire_gate(struct service *service, const struct endpoint *listen,
         if (!count)
             add_group(gate, die, listen, true);
         for (size_t i = 0; i < count; i++) {
-            struct endpoint target = die->config->targets[i];
-            bool shared = another_die_has(die, &target);
+            struct endpoint target = target_at(die->config, i, listen);
+            bool shared = another_die_has(die, &target, listen);
 
-            target.port = target.port ? target.port : listen->port;
             add_group(gate, die, &target, shared);
             if (shared && !service->note[0])
                 note_strays(service, &target);
