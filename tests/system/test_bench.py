@@ -155,3 +155,16 @@ def test_a_benchmark_runs(root, tmp_path, name, needs, sections, options):
                 assert report["requests"] > 0
                 assert set(report["errors"]) <= {"timeout"}
     assert ElementTree.parse(tmp_path / f"{name}.svg").getroot().tag.endswith("svg")
+
+
+def test_the_cost_of_a_packet_is_summed_up_over_runs(root, tmp_path):
+    subprocess.run(
+        [CHECKOUT / "tools/bench/run", "cost", "--quick", "--output", tmp_path],
+        env=os.environ | {"DIELB_BUILD": str(program("dielbd").parents[1])},
+        check=True,
+    )
+    (section,) = json.loads((tmp_path / "cost.json").read_text())["sections"]
+    (row,) = section["rows"]
+    first, second = (run[row["case"]][0] for run in section["trials"])
+    assert row["dielb ns"] == pytest.approx((first + second) / 2)
+    assert row["peer ns"] is None

@@ -36,7 +36,7 @@ def parse_arguments(
 ) -> argparse.Namespace:
     """Adds the common options. `usual` are defaults, and `quick` replace them under --quick.
 
-    --only and --seed exist only where `usual` has a default for them.
+    --only, --seed, --warmup and --duration exist only where `usual` has a default for them.
     """
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     add = parser.add_argument
@@ -47,8 +47,9 @@ def parse_arguments(
         add("--only", metavar="REGEX", help="the contenders to run")
     if "seed" in usual:
         add("--seed", type=int)
-    add("--warmup", type=float, help="seconds of a trial that are not counted (%(default)s)")
-    add("--duration", type=float, help="seconds of a trial that are counted (%(default)s)")
+    if "duration" in usual:
+        add("--warmup", type=float, help="seconds of a trial that are not counted (%(default)s)")
+        add("--duration", type=float, help="seconds of a trial that are counted (%(default)s)")
     parser.set_defaults(**usual)
     if parser.parse_args().quick:
         parser.set_defaults(**quick)
@@ -93,7 +94,7 @@ def shares(report: Json, names: Sequence[str]) -> list[int]:
 def _plot(sections: Sequence[Json]) -> str:
     """A panel of bars for each section. A bar far beyond the shortest is cut off, and says so."""
     shapes, y = [], 0
-    for section in sections:
+    for section in (section for section in sections if section["plotted"]):
         column = section["plotted"]
         values = [row[column] or 0 for row in section["rows"]]
         longest = min(max(values), 10 * min(filter(None, values), default=0)) or 1
@@ -137,8 +138,8 @@ class Results:
         if not self._arguments.json:
             print(text, end="\n\n", flush=True)
 
-    def add(self, title: str, note: str, rows: list[Json], plotted: str, trials: object) -> None:
-        """`plotted` names a column. `trials` is the raw data, for the JSON alone."""
+    def add(self, title: str, note: str, rows: list[Json], plotted: str | None, trials: object) -> None:
+        """`plotted` names a column, if any. `trials` is the raw data, for the JSON alone."""
         if not rows:
             return
         section = {"title": title, "note": note, "plotted": plotted, "rows": rows, "trials": trials}
