@@ -43,8 +43,9 @@ INLINE bool is_capped(const struct die_load *load, __u32 turn)
 /* By load for the die's weight, then by connections. */
 INLINE __u64 score_of(__u64 pending, __u64 connections, __u64 cost, bool by_pending)
 {
-    return by_pending ? (pending + 1) * cost << SCORE_COUNT_BITS | connections
-                      : (connections + 1) * cost;
+    return by_pending
+               ? (at_most(pending, MOST_PENDING) + 1) * cost << SCORE_COUNT_BITS | connections
+               : (connections + 1) * cost;
 }
 
 /* Gives 0 unless the die's numbers are ordinary ones, and takes no heed of its cap. */
@@ -54,7 +55,7 @@ INLINE __u64 score_quickly(__u32 die, const struct contest *contest)
     __u64 sum = lanes_sum(load, contest->epochs_sum);
     __u64 connections = (__u32)READ_ONCE(load->connections);
 
-    if (unlikely((__u32)sum || sum >> 32 > MOST_PENDING || connections > MOST_CONNECTIONS))
+    if (unlikely((__u32)sum || (__s64)sum < 0 || connections > MOST_CONNECTIONS))
         return 0;
     __u64 cost = load->cost;
     return likely(cost) ? score_of(sum >> 32, connections, cost, contest->by_pending)
@@ -72,8 +73,8 @@ INLINE __u64 score_fully(__u32 die, const struct contest *contest, struct trace_
                                     connections > 0 ? connections : 0, load->cost};
     if (!figures->cost)
         return SCORE_CLOSED;
-    return score_of(at_most(pending, MOST_PENDING), at_most(figures->connections, MOST_CONNECTIONS),
-                    figures->cost, contest->by_pending) |
+    return score_of(pending, at_most(figures->connections, MOST_CONNECTIONS), figures->cost,
+                    contest->by_pending) |
            (figures->capped ? SCORE_CAPPED : 0);
 }
 
