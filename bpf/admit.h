@@ -49,7 +49,8 @@ GLOBAL int avoid_clash(struct packet *p, __u32 position)
     for (__u32 retry = 1; retry <= CLASH_RETRIES; retry++) {
         if (!port_clashes(p))
             return true;
-        p->state = identity_at(p, frontend, (position + retry) % frontend->member_count, retry);
+        p->state =
+            identity_at(p, service_of(p), (position + retry) % frontend->member_count, retry);
     }
     return false;
 }
@@ -90,16 +91,18 @@ INLINE enum outcome leave_to_kernel(struct packet *p, enum fallback reason)
 }
 
 /* Whether the service takes a packet that has no flow. */
-INLINE enum outcome screen(struct xdp_md *context, struct packet *p)
+INLINE enum outcome screen(struct xdp_md *context, struct frame frame, struct packet *p,
+                           struct service service)
 {
-    const struct frontend *frontend = frontend_of(p);
+    const struct frontend *frontend = service.frontend;
     bool local = frontend->mode == MODE_LOCAL;
 
-    if (frontend->flags & FRONTEND_RETIRED || (local && !opens_flow(p)) || !has_our_mac(context, p))
+    if (frontend->flags & FRONTEND_RETIRED || (local && !opens_flow(p)) ||
+        !has_our_mac(frame, &service.plan->devices))
         return LEAVE;
     if (frontend->flags & FRONTEND_WILDCARD && has_specific_listener(context, p))
         return leave_to_kernel(p, FALLBACK_OTHER_LISTENER);
-    if (!client_is_admitted(p, frontend))
+    if (!client_is_admitted(p, service))
         return drop(p, DROP_DENIED);
     if (frontend->flags & FRONTEND_BYPASSED)
         return leave_to_kernel(p, FALLBACK_BYPASS);
@@ -136,7 +139,7 @@ INLINE enum outcome go_without_slot(struct packet *p, const struct frontend *fro
         return drop(p, DROP_TABLE_FULL);
     if (frontend->flags & FRONTEND_WILDCARD)
         return leave_to_kernel(p, FALLBACK_TABLE_FULL);
-    place(p, PLACE_BY_HASH);
+    place(p, service_of(p), PLACE_BY_HASH);
     if (opens_flow(p))
         count_fallback(p, FALLBACK_TABLE_FULL);
     return go_unrecorded(p);
@@ -222,7 +225,8 @@ GLOBAL int admit_stranger(struct packet *p, int has_siblings, __u64 twin)
     if (!p || !find_own(&own) || !find_home(&home, p))
         return LEAVE;
     bool flood = note_stranger(own.state, p->now);
-    __u32 position = place(p, flood || !opens_flow(p) ? PLACE_BY_HASH : PLACE_BY_POLICY);
+    __u32 position =
+        place(p, service_of(p), flood || !opens_flow(p) ? PLACE_BY_HASH : PLACE_BY_POLICY);
     enum outcome outcome =
         admit(p, own, home, flood, (struct company){has_siblings, twin, position});
     bool has_slot = outcome == GO_ON && p->state & FLOW_PHASE;
@@ -232,7 +236,7 @@ GLOBAL int admit_stranger(struct packet *p, int has_siblings, __u64 twin)
 
 GLOBAL int screen_stranger(struct xdp_md *context, struct packet *p)
 {
-    return p ? screen(context, p) : LEAVE;
+    return p ? screen(context, FRAME(context), p, service_of(p)) : LEAVE;
 }
 
 /* A packet that can't open a flow goes where its flow does, or where the hash says. */

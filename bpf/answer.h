@@ -77,16 +77,15 @@ GLOBAL int answer_send(struct xdp_md *context, const struct packet *p, struct an
     if (!p || !answer)
         return XDP_DROP;
     size = masked(size - sizeof(struct icmp) - 1, QUOTE_SIZE) + sizeof(struct icmp) + 1;
-    __u32 sum = 0;
-    if (protocol != IPPROTO_ICMP)
-        sum = sum_of_ip(&p->source) + sum_of_ip(&p->destination) + bpf_htons(protocol + size);
+    struct ip_fields ip = ip_between(&p->destination, &p->source, size, protocol);
+    __u32 sum = protocol == IPPROTO_ICMP ? 0 : ip.address_sum + bpf_htons(protocol + size);
     __u16 checksum = ~sum_fold(
         bpf_csum_diff(NULL, 0, (__be32 *)&answer->icmp, sizeof(struct icmp) + QUOTE_SIZE, sum));
     if (protocol == IPPROTO_TCP)
         answer->tcp.check = checksum;
     else
         answer->icmp.checksum = checksum;
-    write_ip(answer->ip, (struct ip_fields){&p->destination, &p->source, size, 0, protocol}, p->v6);
+    write_ip(answer->ip, ip, p->v6);
 
     __u32 body = p->l3 + ip_header_size(p->v6);
     if (resize_frame(context, (int)(body + size - bpf_xdp_get_buff_len(context))) ||

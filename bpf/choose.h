@@ -27,17 +27,18 @@ INLINE __u32 choose_by_hash(const struct packet *p, const struct frontend *front
 }
 
 /* Steps through the summed weights by a stride that meets each point once, well interleaved. */
-GLOBAL int choose_in_rotation(__u32 plan_number, __u32 entry)
+GLOBAL int choose_in_rotation(__u32 plan, __u32 entry)
 {
-    struct plan *plan = SLOT(plans, plan_number);
-    const struct frontend *frontend = frontend_in(plan, entry);
+    struct service service = service_in(plan, entry);
+    const struct frontend *frontend = service.frontend;
+    const struct member *members = members_of(service);
     __u64 point = (__u64)(take_turn(frontend) / TURN_STEP) * frontend->rotation_step %
                   frontend->rotation_length;
     __u32 position = 0;
 
     for (__u32 step = MAX_DIES_PER_SERVICE / 2; step; step /= 2) {
         if (position + step < frontend->member_count &&
-            member_at(members_of(plan, frontend), position + step - 1)->rotation_end <= point)
+            member_at(members, position + step - 1)->rotation_end <= point)
             position += step;
         OPAQUE(position);
     }
@@ -45,16 +46,17 @@ GLOBAL int choose_in_rotation(__u32 plan_number, __u32 entry)
 }
 
 /* The die, target and mode of a flow placed at `position`. `retry` tries the next ones. */
-INLINE __u64 identity_at(const struct packet *p, const struct frontend *frontend, __u32 position,
+INLINE __u64 identity_at(const struct packet *p, struct service service, __u32 position,
                          __u32 retry)
 {
-    const struct member *member = member_at(members_of(plan_of(p), frontend), position);
+    const struct frontend *frontend = service.frontend;
+    const struct member *member = member_at(members_of(service), position);
     __u32 offset = 0;
 
     if (member->target_count > 1)
         offset = ((__u32)(placement_hash(p, frontend->policy != POLICY_SOURCE) >> 16) + retry) %
                  member->target_count;
-    return flow_identity(member->die, *SLOT(plan_of(p)->targets, member->first_target + offset),
+    return flow_identity(member->die, *SLOT(service.plan->targets, member->first_target + offset),
                          frontend->mode);
 }
 
@@ -65,9 +67,9 @@ enum placing {
 };
 
 /* Sets the packet's state, and gives the position. */
-INLINE __u32 place(struct packet *p, enum placing placing)
+INLINE __u32 place(struct packet *p, struct service service, enum placing placing)
 {
-    const struct frontend *frontend = frontend_of(p);
+    const struct frontend *frontend = service.frontend;
     int position = -1;
 
     if (placing == PLACE_BY_HASH || frontend->policy >= POLICY_HASH)
@@ -75,15 +77,15 @@ INLINE __u32 place(struct packet *p, enum placing placing)
     else if (frontend->policy == POLICY_ROUND_ROBIN)
         position = choose_in_rotation(p->plan, p->entry);
     else if (placing == PLACE_BY_POLICY_QUICKLY)
-        position = hold_contest(plan_of(p), p->entry, p->now, false);
+        position = hold_contest(service, p->entry, p->now, false);
     if (unlikely(position < 0))
         position = hold_full_contest(p->plan, p->entry, p->now);
-    p->state = identity_at(p, frontend, position, 0);
+    p->state = identity_at(p, service, position, 0);
     return position;
 }
 
 /* Where a flow with no slot belongs. For the rare paths. */
 GLOBAL int place_by_hash(struct packet *p)
 {
-    return p ? (int)place(p, PLACE_BY_HASH) : 0;
+    return p ? (int)place(p, service_of(p), PLACE_BY_HASH) : 0;
 }

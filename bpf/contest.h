@@ -30,7 +30,7 @@ INLINE __u32 take_turn(const struct frontend *frontend)
 
 INLINE __u32 turns_ahead(const struct die_load *load, __u32 turn)
 {
-    __u32 ahead = READ_ONCE(load->turn) - turn;
+    __u32 ahead = load->turn - turn;
 
     return ahead < CAP_HORIZON ? ahead : 0;
 }
@@ -52,6 +52,8 @@ INLINE __u64 score_of(__u64 pending, __u64 connections, __u64 cost, bool by_pend
 INLINE __u64 score_quickly(__u32 die, const struct contest *contest)
 {
     const struct die_load *load = SLOT(loads, die);
+
+    OPAQUE(load);
     __u64 sum = lanes_sum(load, contest->epochs_sum);
     __u64 connections = (__u32)READ_ONCE(load->connections);
 
@@ -101,10 +103,10 @@ INLINE struct contest contest_begin(const struct frontend *frontend, __u32 entry
 
 /* Gives the winner's position. A contest that is not `full` may give -1, and then changes nothing.
  */
-INLINE int hold_contest(struct plan *plan, __u32 entry, __u32 now, bool full)
+INLINE int hold_contest(struct service service, __u32 entry, __u32 now, bool full)
 {
-    const struct frontend *frontend = frontend_in(plan, entry);
-    const struct member *members = members_of(plan, frontend);
+    const struct frontend *frontend = service.frontend;
+    const struct member *members = members_of(service);
     struct cpu_state *cpu = full ? this_cpu() : NULL;
 
     if (full ? !cpu : tracing())
@@ -145,5 +147,5 @@ INLINE int hold_contest(struct plan *plan, __u32 entry, __u32 now, bool full)
 
 GLOBAL int hold_full_contest(__u32 plan, __u32 entry, __u32 now)
 {
-    return hold_contest(SLOT(plans, plan), entry, now, true);
+    return hold_contest(service_in(plan, entry), entry, now, true);
 }

@@ -7,21 +7,25 @@ enum {
     ROUTE_SLOTS = 4096
 };
 
+enum {
+    ROUTE_RETURNS = 1, /* the port can only send back what it received */
+    ROUTE_TO_DOWN_TARGET = 2,
+};
+
 /* All that it takes to send a packet to one target, or a service's reply to one client. */
 struct route {
     __u32 period; /* in which it was learned: see route.h */
     __u16 owner;  /* its target, or the source of its replies; 0: it served one packet only */
     __u8 v6;
-    __u8 returns; /* the port can only send back what it received */
+    __u8 cautions;
     struct ip destination;
     struct ip source; /* of a reply, or of a tunnel */
     __u64 macs_head;  /* the destination and the source, as in a frame */
     __u32 macs_tail;
     __u32 ifindex; /* 0: through the kernel */
     __u16 length;  /* packets that come with up to this size fit; after ROUTE_TOO_BIG, the most */
-    /* Of the side that nat rewrites. */
-    __be16 port;
-    __u16 address_sum;
+    __be16 port;   /* of the side that nat rewrites */
+    __u16 address_sum; /* of that side, or of both ends of a tunnel */
     __u16 vlan;
 };
 

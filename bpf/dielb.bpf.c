@@ -11,7 +11,7 @@ char licence[] SEC("license") = "Dual BSD/GPL";
 SEC("xdp.frags")
 int dielb_xdp(struct xdp_md *context)
 {
-    return go_by(context, WAY_BARE);
+    return go_by(context, WAY_FIRST);
 }
 
 SEC("xdp.frags")
@@ -21,16 +21,10 @@ int dielb_stepping(struct xdp_md *context)
 }
 
 SEC("xdp.frags")
-int dielb_opening(struct xdp_md *context)
-{
-    return go_by(context, WAY_OPENING);
-}
-
-SEC("xdp.frags")
 int dielb_unwrapping(struct xdp_md *context)
 {
     if (unwrap(context))
-        bpf_tail_call_static(context, &ways, WAY_BARE);
+        bpf_tail_call_static(context, &ways, WAY_FIRST);
     else
         bpf_tail_call_static(context, &ways, WAY_LONG);
     return XDP_PASS;
@@ -82,7 +76,7 @@ INLINE int handle_egress(struct __sk_buff *skb, struct packet *p, __u32 l3, bool
     p->entry = find_source(p, v6).entry;
     if (p->entry & INDEX_IS_FRONTEND)
         watch_reply(skb, p, v6);
-    else if (settings.probes_paths)
+    else if (settings.one_way)
         return send_probe(skb, p);
     return TC_ACT_UNSPEC;
 }

@@ -54,6 +54,7 @@ struct leg {
     __u32 period;
     __u32 removed_sum; /* what taking out the address that nat rewrites adds to a sum */
     enum mode mode;
+    __u8 barred; /* cautions that rule a route out */
     bool is_reply;
 };
 
@@ -88,7 +89,9 @@ INLINE bool leg_is_routed(const struct xdp_md *context, const struct leg *leg,
     return route->period == leg->period && route->owner == route_owner(p, leg->is_reply) &&
            p->length <= route->length &&
            (!leg->is_reply || ip_equal(&route->destination, &p->destination, v6)) &&
-           (likely(!route->returns) || route->ifindex == context->ingress_ifindex);
+           (likely(!route->cautions) ||
+            (!(route->cautions & leg->barred) &&
+             (!(route->cautions & ROUTE_RETURNS) || route->ifindex == context->ingress_ifindex)));
 }
 
 INLINE __u32 path_mtu_to(const struct endpoint_slot *far_end, __u32 now)
@@ -155,6 +158,7 @@ INLINE int leg_send(struct xdp_md *context, struct frame frame, const struct leg
         struct ip_fields outer = {
             .source = &route->source,
             .destination = &route->destination,
+            .address_sum = route->address_sum,
             .payload = p->length,
             .protocol = tunnel_protocol(v6),
             .traffic_class = traffic_class_of(header, v6),

@@ -111,7 +111,7 @@ GLOBAL int resolve_icmp(struct xdp_md *context, struct packet *p)
     if (!has_ports(&quoted))
         return LEAVE;
     if (!find_quoted_flow(&quoted)) {
-        if (settings.probes_paths && quoted.entry & INDEX_IS_FRONTEND && !quoted.from_server)
+        if (settings.one_way && quoted.entry & INDEX_IS_FRONTEND && !quoted.from_server)
             mend_probe_error(context, p, &quoted);
         return LEAVE;
     }

@@ -18,7 +18,7 @@ INLINE bool classify(struct packet *p, bool v6)
     __u32 destination = find_destination(p, v6).entry;
     __u32 source = destination & INDEX_IS_FRONTEND ? 0 : find_source(p, v6).entry;
 
-    if (source & INDEX_IS_NAT_TARGET || (settings.probes_paths && source))
+    if (source & INDEX_IS_NAT_TARGET || (settings.one_way && source))
         as_reply(p, source, v6);
     else if (destination)
         as_request(p, destination, v6);
@@ -66,6 +66,7 @@ INLINE enum outcome resolve(struct xdp_md *context, struct packet *p, __u32 l3, 
         return p->entry & INDEX_IS_FRONTEND ? drop(p, DROP_MALFORMED) : LEAVE;
     if (p->shape == SHAPE_FIRST_FRAGMENT)
         fragment_remember(p);
+    fetch_notes(p);
     if (!p->from_server)
         return resolve_request(context, p);
     if (p->entry & INDEX_IS_NAT_TARGET)

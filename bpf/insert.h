@@ -111,6 +111,9 @@ INLINE __s64 take_slot(struct packet *p, struct parts *bucket)
         p->slot = (int)(home_slot(p->hash, false) + way);
         return (__s64)way;
     }
+    /* Most likely it will be in the next bucket, so all of that is awaited at once. */
+    if (find_parts(bucket, home_slot(p->hash, false) + BUCKET_WAYS, p->v6))
+        fetch_other_parts(*bucket, p->v6);
     p->slot = flow_claim(p->key, p->hash, p->now);
     if (p->slot < 0 || !find_parts(bucket, p->slot, p->v6))
         return -1;
@@ -133,8 +136,8 @@ INLINE bool flow_insert(struct packet *p, struct own own, struct parts home)
     notes->client_seq = p->from_server ? p->ack : p->seq + is_syn(p);
     notes->server_seq = p->from_server ? p->seq : p->ack;
     notes->started_us = clock_us(own.state, p->now);
-    notes->expires =
-        p->now + flow_timeout(p->state, p->protocol == IPPROTO_UDP, dialled_endpoint(p)->idle);
+    notes->expires = expiry_after(
+        p->now, flow_timeout(p->state, p->protocol == IPPROTO_UDP, dialled_endpoint(p)->idle));
     if (!(p->state & FLOW_ADOPTED))
         p->state |= pending_bits(FLOW_PENDING_BRIEFLY, epoch);
     flow_begin(SLOT(home.flows->flows, way), p->state, epoch, own.rows);

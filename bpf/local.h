@@ -31,7 +31,7 @@ GLOBAL int substitute(const struct packet *p, __u32 attempt)
     if (attempt >= frontend->member_count)
         return 0;
     __u32 position = ((__u32)(placement_hash(p, true) >> 40) + attempt) % frontend->member_count;
-    return (int)flow_target(identity_at(p, frontend, position, 0));
+    return (int)flow_target(identity_at(p, service_of(p), position, 0));
 }
 
 INLINE bool assign(struct bpf_sk_lookup *context, __u32 listener)
@@ -165,6 +165,7 @@ INLINE void watch_reply(struct __sk_buff *skb, struct packet *p, bool v6)
     p->length = skb->len - p->l3;
     if (!parse_segment(FRAME(skb), p))
         return;
+    fetch_notes(p);
     struct flow *flow = flow_at_home(p, &p->destination, v6, false) ?: flow_take(p, flow_find(p));
     union counter_row *rows = own_rows();
 

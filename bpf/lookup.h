@@ -5,30 +5,39 @@
 
 INLINE struct plan *plan_of(const struct packet *p)
 {
-    struct plan *plan = SLOT(plans, p->plan);
-
-    KEEP(plan);
-    return plan;
+    return SLOT(plans, p->plan);
 }
 
-INLINE struct frontend *frontend_in(struct plan *plan, __u32 entry)
-{
-    struct frontend *frontend = SLOT(plan->frontends, entry >> INDEX_FRONTEND_SHIFT);
+/* The frontend that a packet is for, and the plan that has it. */
+struct service {
+    const struct plan *plan;
+    const struct frontend *frontend;
+};
 
-    KEEP(frontend);
-    return frontend;
+INLINE struct service service_in(__u32 plan, __u32 entry)
+{
+    struct service service = {SLOT(plans, plan)};
+
+    service.frontend = SLOT(service.plan->frontends, entry >> INDEX_FRONTEND_SHIFT);
+    return service;
 }
 
-INLINE struct frontend *frontend_of(const struct packet *p)
+INLINE struct service service_of(const struct packet *p)
 {
-    return frontend_in(plan_of(p), p->entry);
+    return service_in(p->plan, p->entry);
 }
 
-INLINE const struct member *members_of(const struct plan *plan, const struct frontend *frontend)
+INLINE const struct frontend *frontend_of(const struct packet *p)
 {
-    const struct member *members = &plan->members[masked(frontend->first_member, PAIR_SLOTS)];
+    return service_of(p).frontend;
+}
 
-    KEEP(members);
+INLINE const struct member *members_of(struct service service)
+{
+    const struct member *members =
+        &service.plan->members[masked(service.frontend->first_member, PAIR_SLOTS)];
+
+    OPAQUE(members);
     return members;
 }
 
@@ -121,10 +130,11 @@ INLINE bool filter_admits(const struct packet *p, __u32 kind, __u32 owner)
     return admitted && *admitted;
 }
 
-INLINE bool client_is_admitted(const struct packet *p, const struct frontend *frontend)
+INLINE bool client_is_admitted(const struct packet *p, struct service service)
 {
+    const struct frontend *frontend = service.frontend;
     __u32 block = bpf_ntohs((__be16)p->source.word[0]);
-    __u64 blocks = *SLOT(plan_of(p)->denied_blocks[p->v6 ? 1 : 0], block / 64);
+    __u64 blocks = *SLOT(service.plan->denied_blocks[p->v6 ? 1 : 0], block / 64);
 
     if (frontend->flags & FRONTEND_ALLOWS ||
         (frontend->flags & FRONTEND_DENIES && blocks >> block % 64 & 1))
@@ -151,13 +161,12 @@ GLOBAL int routed_ingress(__u32 plan, __u32 ifindex, __u32 vlan)
 }
 
 /* XDP also sees frames for other hosts: flooded by a switch, or while tcpdump runs. */
-INLINE bool has_our_mac(struct xdp_md *context, const struct packet *p)
+INLINE bool has_our_mac(struct frame frame, const struct devices *devices)
 {
-    __u64 *start = frame_at(FRAME(context), 0, sizeof(*start));
+    __u64 *start = frame_at(frame, 0, sizeof(*start));
 
     if (!start)
         return false;
-    const struct devices *devices = &plan_of(p)->devices;
     __u64 mac = *start << 16 >> 16;
 
     if (likely(devices->macs[0] == mac))
@@ -171,5 +180,5 @@ INLINE bool has_our_mac(struct xdp_md *context, const struct packet *p)
 
 GLOBAL int is_addressed_to_us(struct xdp_md *context, const struct packet *p)
 {
-    return p && has_our_mac(context, p);
+    return p && has_our_mac(FRAME(context), &plan_of(p)->devices);
 }

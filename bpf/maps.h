@@ -20,8 +20,6 @@
 #define READ_ONCE(place) (*(const volatile typeof(place) *)&(place))
 /* Hides what the compiler knows of a value, so that it keeps a mask that the verifier needs. */
 #define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
-/* The same, but equal values stay equal, so a pointer is worked out once and then kept. */
-#define KEEP(variable) __asm__("" : "+r"(variable))
 
 #define MAP(name, map_type, key_type, value_type, entries, flags) \
     struct {                                                      \
@@ -38,6 +36,7 @@ const volatile struct settings settings;
 
 struct plan plans[2];
 __u32 active_plan;
+__u32 route_generation; /* raised to make every CPU learn its routes again */
 
 /*
  * A section becomes a map that can be pinned, and its variables need no lookup. libbpf 1.1 knows
@@ -83,7 +82,7 @@ INLINE void *array_at(void *map, __u32 index)
 INLINE __u64 masked(__u64 index, __u64 slots)
 {
     if (!__builtin_constant_p(index))
-        KEEP(index);
+        OPAQUE(index);
     return index & (slots - 1);
 }
 

@@ -158,14 +158,20 @@ INLINE __u8 tcp_flags(const struct tcphdr *tcp)
     return ((const __u8 *)tcp)[TCP_FLAGS_OFFSET] & (TCP_FIN | TCP_SYN | TCP_RST | TCP_ACK);
 }
 
+/* The source, then the destination. Through the header's own type they would be moved in halves. */
+INLINE struct ip *ipv6_addresses(void *header)
+{
+    return header + offsetof(struct ipv6hdr, saddr);
+}
+
 /* The fixed part of the header, as if nothing followed it but the transport's. */
-INLINE void parse_plain_ip(const void *header, struct packet *p, __u32 l3, bool v6)
+INLINE void parse_plain_ip(void *header, struct packet *p, __u32 l3, bool v6)
 {
     const struct iphdr *v4 = header;
-    const struct ipv6hdr *ip = header;
+    const struct ip *pair = ipv6_addresses(header);
 
-    p->source = v6 ? *(const struct ip *)&ip->saddr : (struct ip){{v4->saddr}};
-    p->destination = v6 ? *(const struct ip *)&ip->daddr : (struct ip){{v4->daddr}};
+    p->source = v6 ? pair[0] : (struct ip){{v4->saddr}};
+    p->destination = v6 ? pair[1] : (struct ip){{v4->daddr}};
     p->protocol = protocol_after(header, v6);
     p->length = ip_length(header, v6);
     p->l3 = l3;

@@ -25,8 +25,7 @@ INLINE int wrap_probe(struct __sk_buff *skb, const struct packet *p, const struc
     bool v6 = endpoint_is_v6(far_end);
 
     write_ip(header,
-             (struct ip_fields){&far_end->source, &far_end->address, p->length, 0,
-                                tunnel_protocol(p->v6)},
+             ip_between(&far_end->source, &far_end->address, p->length, tunnel_protocol(p->v6)),
              v6);
     __u64 flags = v6 ? BPF_F_ADJ_ROOM_ENCAP_L3_IPV6 : BPF_F_ADJ_ROOM_ENCAP_L3_IPV4;
     if (bpf_skb_vlan_pop(skb) ||

@@ -22,11 +22,18 @@ INLINE __u16 checksum_after(__u16 checksum, __u32 change)
 /* The parts of an IP header that vary. */
 struct ip_fields {
     const struct ip *source, *destination;
+    __u32 address_sum; /* of both */
     __u32 payload;
-    __u32 label; /* IPv6's flow label, or IPv4's id */
+    __u32 label; /* IPv6's flow label */
     __u8 protocol, traffic_class;
-    bool may_fragment;
 };
+
+INLINE struct ip_fields ip_between(const struct ip *source, const struct ip *destination,
+                                   __u32 payload, __u8 protocol)
+{
+    return (struct ip_fields){source,  destination, sum_of_ip(source) + sum_of_ip(destination),
+                              payload, 0,           protocol};
+}
 
 /* `header` has room for the family's header. */
 INLINE void write_ip(void *header, struct ip_fields fields, bool v6)
@@ -38,20 +45,19 @@ INLINE void write_ip(void *header, struct ip_fields fields, bool v6)
         ip->payload_len = bpf_htons(fields.payload);
         ip->nexthdr = fields.protocol;
         ip->hop_limit = HOP_LIMIT;
-        *(struct ip *)&ip->saddr = *fields.source;
-        *(struct ip *)&ip->daddr = *fields.destination;
+        ipv6_addresses(header)[0] = *fields.source;
+        ipv6_addresses(header)[1] = *fields.destination;
         return;
     }
     __u32 *words = header;
     __u32 first = 0x45 | fields.traffic_class << 8 | (__u32)bpf_htons(fields.payload + 20) << 16;
-    __u32 second = fields.may_fragment ? (__u16)fields.label : bpf_htons(IP_DONT_FRAGMENT) << 16;
+    __u32 second = bpf_htons(IP_DONT_FRAGMENT) << 16;
     __u32 third = HOP_LIMIT | fields.protocol << 8;
-    __u64 sum =
-        (__u64)first + second + third + fields.source->word[0] + fields.destination->word[0];
+    __u32 sum = (first & 0xffff) + (first >> 16) + (second >> 16) + third;
 
     words[0] = first;
     words[1] = second;
-    words[2] = third | (__u32)(__u16)~sum_fold((sum & 0xffff) + (sum >> 16)) << 16;
+    words[2] = third | (__u32)(__u16)~sum_fold(sum + fields.address_sum) << 16;
     words[3] = fields.source->word[0];
     words[4] = fields.destination->word[0];
 }
@@ -84,9 +90,7 @@ INLINE void translate_ip(void *header, struct translation to, bool v6)
 {
     *hops_left(header, v6) -= to.hops;
     if (v6) {
-        struct ipv6hdr *ip = header;
-
-        *(struct ip *)(to.of_source ? &ip->saddr : &ip->daddr) = *to.address;
+        ipv6_addresses(header)[to.of_source ? 0 : 1] = *to.address;
         return;
     }
     struct iphdr *ip = header;

@@ -15,9 +15,6 @@ enum route_result {
     ROUTE_NONE
 };
 
-/* Raised to make every CPU learn its routes again. */
-__u32 route_generation;
-
 /* All routes last to the end of the period in which they were learned. */
 INLINE __u32 route_period(__u32 now)
 {
@@ -39,7 +36,7 @@ INLINE struct route *route_of(struct cpu_state *cpu, const struct packet *p, enu
     void *routes = mode == MODE_TUNNEL ? cpu->to_tunnels : cpu->to_targets;
     __u64 offset = (p->state >> FLOW_TARGET_SHIFT) * sizeof(struct route);
 
-    KEEP(routes);
+    OPAQUE(routes);
     return routes + (offset & (ROUTE_SLOTS - 1) * sizeof(struct route));
 }
 
@@ -66,7 +63,8 @@ INLINE void route_pick_port(const struct devices *devices, struct route *route,
             continue;
         route->ifindex = port->ifindex;
         route->vlan = port->vlan;
-        route->returns = port->bonded || !port->takes_redirects;
+        if (port->bonded || !port->takes_redirects)
+            route->cautions |= ROUTE_RETURNS;
         return;
     }
 }
@@ -106,12 +104,14 @@ INLINE void route_begin(struct route *route, const struct route_query *query)
 {
     const struct endpoint_slot *owner = endpoint_at(query->owner);
 
-    route->owner = route->ifindex = route->vlan = route->returns = 0;
+    route->owner = route->ifindex = route->vlan = 0;
+    route->cautions = !query->is_reply && owner->down ? ROUTE_TO_DOWN_TARGET : 0;
     route->destination = query->is_reply ? query->client : owner->address;
     route->source = query->is_reply ? owner->address : owner->source;
     route->length = at_most(query->length, 0xffff);
     route->port = endpoint_port(owner);
-    route->address_sum = owner->address_sum;
+    route->address_sum =
+        sum_fold(owner->address_sum + (query->overhead ? sum_of_ip(&owner->source) : 0));
     route->v6 = endpoint_is_v6(owner);
 }
 

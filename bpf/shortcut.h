@@ -67,10 +67,12 @@ INLINE int shortcut_bare_in(struct xdp_md *context, struct frame frame, struct p
         return TAKE(WAY_STEPPING);
     if (unlikely(!peek_at_home(p, &p->source, p->v6, false)))
         return TAKE(WAY_LONG);
-    if (unlikely((p->state & judged) != (FLOW_OPEN | flow_identity(0, 0, mode)) ||
-                 (udp && target_is_down(p->state))))
+    if (unlikely((p->state & judged) != (FLOW_OPEN | flow_identity(0, 0, mode))))
         return TAKE(WAY_STEPPING);
-    return shortcut_send(context, frame, p, leg, mode);
+    leg->barred = udp ? ROUTE_TO_DOWN_TARGET : 0;
+    int verdict = shortcut_send(context, frame, p, leg, mode);
+    /* Nothing has changed yet, and that way looks at the target itself. */
+    return verdict == TAKE_LONG_WAY_TRACKED ? TAKE(WAY_STEPPING) : verdict;
 }
 
 /* For a packet that may need nothing but the flow's die: a bare ACK, or a datagram one way. */
@@ -126,21 +128,24 @@ INLINE int shortcut_reply(struct xdp_md *context, struct frame frame, struct pac
 INLINE int shortcut_open(struct xdp_md *context, struct frame frame, struct packet *p,
                          const struct endpoint_slot *dialled, struct own own)
 {
+    struct service service = service_of(p);
     struct parts home;
 
     if (unlikely(!find_home(&home, p)))
         return TAKE(WAY_LONG);
     if (likely(!own.state->flooded))
         fetch_other_parts(home, p->v6);
+    OPAQUE(service.plan);
+    OPAQUE(service.frontend);
     if (unlikely(!is_plainly_new(p, home) || !parse_segment(frame, p) || p->payload ||
-                 !frontend_of(p)->member_count))
+                 !service.frontend->member_count))
         return TAKE(WAY_LONG);
     p->flags = TCP_SYN; /* known already, but now to the compiler too */
-    enum outcome outcome = screen(context, p);
+    enum outcome outcome = screen(context, frame, p, service);
     if (likely(outcome == GO_ON)) {
         bool flood = note_stranger(own.state, p->now);
 
-        place(p, flood ? PLACE_BY_HASH : PLACE_BY_POLICY_QUICKLY);
+        place(p, service, flood ? PLACE_BY_HASH : PLACE_BY_POLICY_QUICKLY);
         outcome = admit(p, own, home, flood, (struct company){});
     }
     if (unlikely(outcome != GO_ON))

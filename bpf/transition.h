@@ -101,6 +101,11 @@ INLINE __u32 flow_timeout(__u64 state, bool udp, __u32 idle)
 }
 
 /* Some slack spares most packets a write. */
+INLINE __u32 expiry_after(__u32 now, __u32 timeout)
+{
+    return now + timeout + timeout / 16;
+}
+
 INLINE bool expires_in(const struct flow_notes *notes, __u32 now, __u32 timeout)
 {
     return notes->expires - now - timeout <= timeout / 16;
@@ -109,7 +114,7 @@ INLINE bool expires_in(const struct flow_notes *notes, __u32 now, __u32 timeout)
 INLINE void flow_keep(struct flow_notes *notes, __u32 now, __u32 timeout)
 {
     if (unlikely(!expires_in(notes, now, timeout)))
-        notes->expires = now + timeout + timeout / 16;
+        notes->expires = expiry_after(now, timeout);
 }
 
 #define FLOW_COURSE (FLOW_PHASE | FLOW_CLIENT_FIN | FLOW_SERVER_FIN | FLOW_QUIET)

@@ -1,10 +1,16 @@
 /*
- * Sorts packets among the shortcuts. Each is a program of its own, so that it has all the stack and
- * registers to itself.
+ * Sorts packets among the shortcuts. Those that take a step have a program of their own, so that
+ * the first one stays short.
  */
 #pragma once
 
 #include "shortcut.h"
+
+enum shortcut {
+    SHORTCUT_BARE,
+    SHORTCUT_OPEN,
+    SHORTCUT_STEP
+};
 
 INLINE bool has_plain_header(const struct iphdr *ip)
 {
@@ -12,7 +18,7 @@ INLINE bool has_plain_header(const struct iphdr *ip)
 }
 
 INLINE int sort_by_endpoint(struct xdp_md *context, struct frame frame, bool v6, __u8 protocol,
-                            enum way_through way)
+                            enum shortcut shortcut)
 {
     struct packet p = {.plan = READ_ONCE(active_plan), .v6 = v6};
     struct own own;
@@ -27,17 +33,17 @@ INLINE int sort_by_endpoint(struct xdp_md *context, struct frame frame, bool v6,
             return TAKE(WAY_LONG);
         p.now = bpf_jiffies64();
         as_request(&p, destination.entry, v6);
-        if (way == WAY_BARE)
+        if (shortcut == SHORTCUT_BARE)
             return shortcut_bare(context, frame, &p, destination.endpoint, own);
-        return way == WAY_OPENING ? shortcut_open(context, frame, &p, destination.endpoint, own)
-                                  : shortcut_request(context, frame, &p, destination.endpoint, own);
+        return shortcut == SHORTCUT_OPEN
+                   ? shortcut_open(context, frame, &p, destination.endpoint, own)
+                   : shortcut_request(context, frame, &p, destination.endpoint, own);
     }
     struct found source = find_source(&p, v6);
     if (!(source.entry & INDEX_IS_NAT_TARGET))
-        return destination.entry || (settings.probes_paths && source.entry) ? TAKE(WAY_LONG)
-                                                                            : XDP_PASS;
-    if (way != WAY_STEPPING)
-        return way == WAY_BARE ? TAKE(WAY_STEPPING) : TAKE(WAY_LONG);
+        return destination.entry || (settings.one_way && source.entry) ? TAKE(WAY_LONG) : XDP_PASS;
+    if (shortcut != SHORTCUT_STEP)
+        return shortcut == SHORTCUT_BARE ? TAKE(WAY_STEPPING) : TAKE(WAY_LONG);
     if (unlikely(!find_own(&own)))
         return TAKE(WAY_LONG);
     p.now = bpf_jiffies64();
@@ -45,16 +51,17 @@ INLINE int sort_by_endpoint(struct xdp_md *context, struct frame frame, bool v6,
     return shortcut_reply(context, frame, &p, source.endpoint, own);
 }
 
-/* Tells from the headers alone which way a TCP segment takes. */
-INLINE enum way_through way_for_segment(const void *header, bool v6)
+INLINE int sort_by_flags(struct xdp_md *context, struct frame frame, const void *header, bool v6)
 {
     const struct tcphdr *tcp = header + ip_header_size(v6);
     __u8 flags = tcp_flags(tcp);
 
     if (likely(flags == TCP_ACK && tcp->doff >= 5 &&
                ip_length(header, v6) == ip_header_size(v6) + tcp->doff * 4))
-        return WAY_BARE;
-    return flags == TCP_SYN ? WAY_OPENING : WAY_STEPPING;
+        return sort_by_endpoint(context, frame, v6, IPPROTO_TCP, SHORTCUT_BARE);
+    if (flags == TCP_SYN)
+        return sort_by_endpoint(context, frame, v6, IPPROTO_TCP, SHORTCUT_OPEN);
+    return TAKE(WAY_STEPPING);
 }
 
 INLINE int sort_by_protocol(struct xdp_md *context, struct frame frame, bool v6,
@@ -63,19 +70,23 @@ INLINE int sort_by_protocol(struct xdp_md *context, struct frame frame, bool v6,
     __u32 size = ip_header_size(v6) + sizeof(struct tcphdr);
     void *header = frame_at(frame, ETH_HLEN, size);
 
-    if (unlikely(!header || (way == WAY_BARE && !v6 && !has_plain_header(header))))
+    if (unlikely(!header || (way == WAY_FIRST && !v6 && !has_plain_header(header))))
         return TAKE(WAY_UNWRAPPING);
     frame.checked = ETH_HLEN + size;
-    __u8 protocol = way == WAY_OPENING ? IPPROTO_TCP : protocol_after(header, v6);
-    if (unlikely(protocol != IPPROTO_TCP))
-        return protocol == IPPROTO_UDP ? sort_by_endpoint(context, frame, v6, IPPROTO_UDP, way)
-                                       : TAKE(WAY_UNWRAPPING);
-    enum way_through fitting = way == WAY_BARE ? way_for_segment(header, v6) : way;
-    return likely(fitting == way) ? sort_by_endpoint(context, frame, v6, IPPROTO_TCP, way)
-                                  : TAKE(fitting);
+    __u8 protocol = protocol_after(header, v6);
+    if (likely(protocol == IPPROTO_TCP))
+        return way == WAY_FIRST ? sort_by_flags(context, frame, header, v6)
+                                : sort_by_endpoint(context, frame, v6, IPPROTO_TCP, SHORTCUT_STEP);
+    if (protocol != IPPROTO_UDP)
+        return TAKE(WAY_UNWRAPPING);
+    if (way == WAY_STEPPING)
+        return sort_by_endpoint(context, frame, v6, IPPROTO_UDP, SHORTCUT_STEP);
+    /* Where replies are seen, most datagrams take a step. */
+    return settings.one_way ? sort_by_endpoint(context, frame, v6, IPPROTO_UDP, SHORTCUT_BARE)
+                            : TAKE(WAY_STEPPING);
 }
 
-/* Gives the verdict, or another way to take. Every packet starts on the bare way. */
+/* Gives the verdict, or another way to take. */
 INLINE int take_shortcut(struct xdp_md *context, enum way_through way)
 {
     struct frame frame = FRAME(context);
@@ -94,14 +105,12 @@ INLINE int go_by(struct xdp_md *context, enum way_through way)
 
     if (likely(verdict >= 0))
         return verdict;
-    if (way == WAY_BARE && verdict == TAKE(WAY_STEPPING))
+    if (way == WAY_FIRST && verdict == TAKE(WAY_STEPPING))
         bpf_tail_call_static(context, &ways, WAY_STEPPING);
-    if (way == WAY_BARE && verdict == TAKE(WAY_OPENING))
-        bpf_tail_call_static(context, &ways, WAY_OPENING);
     struct cpu_state *cpu = verdict == TAKE_LONG_WAY_TRACKED ? NULL : this_cpu();
     if (cpu)
         cpu->tracked.state = 0;
-    if (way == WAY_BARE && settings.unwraps && verdict == TAKE(WAY_UNWRAPPING))
+    if (way == WAY_FIRST && settings.unwraps && verdict == TAKE(WAY_UNWRAPPING))
         bpf_tail_call_static(context, &ways, WAY_UNWRAPPING);
     bpf_tail_call_static(context, &ways, WAY_LONG);
     return XDP_PASS;

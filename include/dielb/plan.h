@@ -15,7 +15,8 @@ struct settings {
     __u32 flood_rate;
     __u32 sweep_buckets, sweep_interval_us;
     __u8 empties_other;
-    __u8 vlans, unwraps, probes_paths;
+    __u8 vlans, unwraps;
+    __u8 one_way; /* some service is in direct or tunnel mode */
     __u8 padding[4];
 };
 
@@ -34,9 +35,8 @@ enum {
 
 /* The XDP programs that call each other: see bpf/ways.h. */
 enum way_through {
-    WAY_BARE,
+    WAY_FIRST,
     WAY_STEPPING,
-    WAY_OPENING,
     WAY_UNWRAPPING,
     WAY_LONG,
     WAY_COUNT

@@ -174,7 +174,7 @@ struct dataplane_needs survey_needs(const struct survey *survey, const struct co
         .ports = survey->ports,
         .port_count = survey->port_count,
         .delivers = uses_mode(config, MODE_LOCAL),
-        .probes_paths = uses_mode(config, MODE_DIRECT) || uses_mode(config, MODE_TUNNEL),
+        .one_way = uses_mode(config, MODE_DIRECT) || uses_mode(config, MODE_TUNNEL),
     };
 
     for (size_t i = 0; i < config->service_count; i++) {

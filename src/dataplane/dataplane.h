@@ -19,9 +19,9 @@ struct dataplane_needs {
     enum xdp_mode xdp_mode;
     const struct host_port *ports;
     size_t port_count;
-    bool delivers;     /* a service is in local mode */
-    bool unwraps;      /* and has tunnel-from */
-    bool probes_paths; /* a service is in direct or tunnel mode */
+    bool delivers; /* a service is in local mode */
+    bool unwraps;  /* and has tunnel-from */
+    bool one_way;  /* a service is in direct or tunnel mode */
 };
 
 /* Locks the folder, and opens what it holds. `notes` are pinned bytes for the caller's own use. */

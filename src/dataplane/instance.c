@@ -85,9 +85,8 @@ static int load(struct programs *programs, struct mapping shared[SHARED_COUNT], 
 
 static int join_ways(const struct programs *programs, struct error *error)
 {
-    int ways[] = {[WAY_BARE] = bpf_program__fd(programs->progs.dielb_xdp),
+    int ways[] = {[WAY_FIRST] = bpf_program__fd(programs->progs.dielb_xdp),
                   [WAY_STEPPING] = bpf_program__fd(programs->progs.dielb_stepping),
-                  [WAY_OPENING] = bpf_program__fd(programs->progs.dielb_opening),
                   [WAY_UNWRAPPING] = bpf_program__fd(programs->progs.dielb_unwrapping),
                   [WAY_LONG] = bpf_program__fd(programs->progs.dielb_long_way)};
     int code = 0;
@@ -110,6 +109,7 @@ static void take_handles(struct instance *instance)
     instance->ways = bpf_map__fd(programs->maps.ways);
     instance->plans = programs->bss->plans;
     instance->active_plan = &programs->bss->active_plan;
+    instance->route_generation = &programs->bss->route_generation;
 }
 
 int instance_load(const struct settings *settings, uint32_t hash_tables,

@@ -281,6 +281,8 @@ int publish(struct instance *instance, const struct draft *draft, const struct d
     if (code < 0)
         return code;
     __atomic_store_n(instance->active_plan, !active, __ATOMIC_SEQ_CST);
+    /* Routes hold copies of what the plan and the endpoints say. */
+    __atomic_add_fetch(instance->route_generation, 1, __ATOMIC_SEQ_CST);
     instance->switched_ms = clock_ms();
     return 0;
 }

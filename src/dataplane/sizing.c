@@ -63,7 +63,7 @@ struct settings sizing_settings(const struct dataplane *dataplane, bool empties_
         .empties_other = empties_other && other_buckets,
         .vlans = uses_vlans(&change->needs),
         .unwraps = change->needs.unwraps,
-        .probes_paths = change->needs.probes_paths,
+        .one_way = change->needs.one_way,
     };
 }
 

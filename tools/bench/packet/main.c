@@ -46,6 +46,8 @@ static const struct scenario scenarios[] = {
     {TRAFFIC_FOREIGN, MODE_NAT, 1, .v6 = true},
     {TRAFFIC_REQUESTS, MODE_NAT, 1, .udp = true},
     {TRAFFIC_BULK, MODE_DIRECT, 1, .udp = true},
+    {TRAFFIC_REQUESTS, MODE_NAT, MANY, .udp = true},
+    {TRAFFIC_BULK, MODE_DIRECT, MANY, .udp = true},
     {TRAFFIC_BULK, MODE_TUNNEL, MANY, .udp = true},
     {TRAFFIC_SYN, MODE_NAT, MANY, .policy = POLICY_CONNECTIONS},
     {TRAFFIC_SYN, MODE_NAT, MANY, .policy = POLICY_ROUND_ROBIN},
@@ -61,9 +63,12 @@ static const struct scenario scenarios[] = {
     {TRAFFIC_REQUESTS, MODE_LOCAL, SOME},
     {TRAFFIC_BULK, MODE_NAT, FEW},
     {TRAFFIC_BULK, MODE_NAT, FEW, .two_cpus = true},
-    {TRAFFIC_BULK, MODE_NAT, SOME, .two_cpus = true},
+    {TRAFFIC_BULK, MODE_NAT, MANY / 2},
+    {TRAFFIC_BULK, MODE_NAT, MANY / 2, .two_cpus = true},
     {TRAFFIC_REQUESTS, MODE_NAT, FEW},
     {TRAFFIC_REQUESTS, MODE_NAT, FEW, .two_cpus = true},
+    {TRAFFIC_REQUESTS, MODE_NAT, MANY / 2},
+    {TRAFFIC_REQUESTS, MODE_NAT, MANY / 2, .two_cpus = true},
 };
 
 static const struct scenario served = {TRAFFIC_BULK, MODE_LOCAL, 1};
