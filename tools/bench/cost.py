@@ -20,7 +20,11 @@ PLOTTED = ("v4 established", "v6 established", "v4 SYN", "v6 SYN")
 
 def run_once(arguments: argparse.Namespace) -> dict[str, list[float]]:
     """For each case, dielb's nanoseconds and then the peer's, if it has one."""
-    argv = [str(program("bench-packet")), f"--only={arguments.only}", f"--rounds={arguments.rounds}"]
+    argv = [
+        str(program("bench-packet")),
+        f"--only={arguments.only}",
+        f"--rounds={arguments.rounds}",
+    ]
     if arguments.katran:
         argv.append(f"--katran={arguments.katran}")
     done = subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=False)

@@ -138,7 +138,9 @@ class Results:
         if not self._arguments.json:
             print(text, end="\n\n", flush=True)
 
-    def add(self, title: str, note: str, rows: list[Json], plotted: str | None, trials: object) -> None:
+    def add(
+        self, title: str, note: str, rows: list[Json], plotted: str | None, trials: object
+    ) -> None:
         """`plotted` names a column, if any. `trials` is the raw data, for the JSON alone."""
         if not rows:
             return
