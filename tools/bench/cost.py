@@ -7,7 +7,6 @@ run says little. Times are medians over the runs, and so is the ratio, taken wit
 import argparse
 import statistics
 import subprocess
-from pathlib import Path
 
 from tools.lab import LabError, program
 from tools.lab.dielb import Json
@@ -64,7 +63,7 @@ def beside_katran(rows: list[Json]) -> list[Json]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/bench/run cost", description=__doc__)
-    parser.add_argument("--katran", type=Path, metavar="OBJECT", help="a compiled Katran balancer")
+    parser.add_argument("--katran", metavar="OBJECT", help="a compiled Katran balancer")
     parser.add_argument("--runs", type=count, help="(%(default)s)")
     parser.add_argument("--rounds", type=count, help="in each run (%(default)s)")
     arguments = parse_arguments(

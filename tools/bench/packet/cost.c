@@ -27,7 +27,7 @@ static int compare(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-double measure_median(double *values, unsigned count)
+static double median(double *values, unsigned count)
 {
     qsort(values, count, sizeof(*values), compare);
     return values[count / 2];
@@ -220,8 +220,7 @@ struct cost measure_cost(const struct scenario *scenario, const struct measure_o
     if (scenario->traffic == TRAFFIC_REQUESTS && scenario->mode == MODE_NAT)
         verify_none_pending(rig);
     rig_close(rig);
-    return (struct cost){measure_median(own.net, options->rounds),
-                         measure_median(peer.net, options->rounds)};
+    return (struct cost){median(own.net, options->rounds), median(peer.net, options->rounds)};
 }
 
 static double time_egress(int program, const struct frame *reply)
@@ -255,5 +254,5 @@ struct cost measure_egress(const struct scenario *scenario, const struct measure
     if (replies < ROUND_PACKETS)
         errx(EXIT_FAILURE, "only %ju replies were seen", (uintmax_t)replies);
     rig_close(rig);
-    return (struct cost){measure_median(own.net, options->rounds), 0};
+    return (struct cost){median(own.net, options->rounds), 0};
 }

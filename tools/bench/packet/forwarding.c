@@ -5,6 +5,7 @@
 #include "measure.h"
 
 #include <err.h>
+#include <float.h>
 #include <ifaddrs.h>
 #include <linux/if_link.h>
 #include <linux/if_packet.h>
@@ -89,13 +90,18 @@ static uint32_t frames_at_dies(void)
     return frames;
 }
 
+/* The fastest round: what is subtracted is timed at another moment, when the machine may be slower.
+ */
 static double time_sending(const struct scenario *scenario, const uint8_t *to, unsigned rounds)
 {
-    double costs[MOST_ROUNDS];
+    double least = DBL_MAX;
 
-    for (unsigned round = 0; round < rounds; round++)
-        costs[round] = send_batches(FRONT, scenario_from_client(scenario, ACK, 0), to, BATCHES);
-    return measure_median(costs, rounds);
+    for (unsigned round = 0; round < rounds; round++) {
+        double ns = send_batches(FRONT, scenario_from_client(scenario, ACK, 0), to, BATCHES);
+
+        least = ns < least ? ns : least;
+    }
+    return least;
 }
 
 static double time_forwarding(const struct scenario *scenario, unsigned rounds)

@@ -20,7 +20,6 @@ struct cost measure_egress(const struct scenario *scenario, const struct measure
 struct cost measure_forwarding(const struct scenario *scenario,
                                const struct measure_options *options);
 
-double measure_median(double *values, unsigned count);
 void measure_pin(unsigned nth_cpu);
 enum {
     MOST_ROUNDS = 101
