@@ -5,6 +5,7 @@
 #include "measure.h"
 
 #include <err.h>
+#include <errno.h>
 #include <float.h>
 #include <ifaddrs.h>
 #include <linux/if_link.h>
@@ -18,7 +19,8 @@
 
 enum {
     FLOWS = 64,
-    BATCHES = 500
+    BATCHES = 500,
+    MOST_WAITS = 1000
 };
 
 static const char nftables[] = "nft 'table ip rig { chain in { type nat hook prerouting priority "
@@ -58,16 +60,29 @@ static struct batch *batch_open(enum side side, struct segment segment, const ui
     return batch;
 }
 
+/* The veth's ring fills when its timer comes late, and then takes only some of the frames. */
+static void batch_send(struct batch *batch)
+{
+    for (int done = 0, waits = 0; done < FLOWS;) {
+        int sent = sendmmsg(batch->fd, batch->messages + done, FLOWS - done, 0);
+
+        if (sent > 0)
+            done += sent;
+        else if (errno == ENOBUFS && waits++ < MOST_WAITS)
+            usleep(1000);
+        else
+            err(EXIT_FAILURE, "cannot send");
+    }
+}
+
 /* Gives the nanoseconds a frame. The kernel handles them in this thread's time. */
 static double send_batches(enum side side, struct segment segment, const uint8_t *to, int count)
 {
     struct batch *batch = batch_open(side, segment, to);
     double start = feeder_cpu_ns();
 
-    for (int i = 0; i < count; i++) {
-        if (sendmmsg(batch->fd, batch->messages, FLOWS, 0) != FLOWS)
-            err(EXIT_FAILURE, "cannot send");
-    }
+    for (int i = 0; i < count; i++)
+        batch_send(batch);
     double ns = (feeder_cpu_ns() - start) / count / FLOWS;
     usleep(1000);
     close(batch->fd);
