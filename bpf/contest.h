@@ -101,8 +101,7 @@ INLINE struct contest contest_begin(const struct frontend *frontend, __u32 entry
     return contest;
 }
 
-/* Gives the winner's position. A contest that is not `full` may give -1, and then changes nothing.
- */
+/* Gives the winner's position. Unless `full` it may give -1, and then changes nothing. */
 INLINE int hold_contest(struct service service, __u32 entry, __u32 now, bool full)
 {
     const struct frontend *frontend = service.frontend;

@@ -1,11 +1,9 @@
 /*
  * Most packets have plain headers, and a flow near its home bucket or none at all. For them the
- * same stages run with fixed offsets and no call. Any other packet takes the long way, in
- * ingress.h.
+ * same stages run inline, with fixed offsets. Any other packet takes the long way, in ingress.h.
  *
  * With many flows, the time goes to waiting for the bucket. A CPU works on past that wait only
- * while few instructions depend on it, so what needs no flow is done first, and the rest is kept
- * short.
+ * while few instructions depend on it, so what needs no flow is done first.
  */
 #pragma once
 

@@ -251,6 +251,7 @@ INLINE bool take_step(const struct packet *p, struct flow *flow, struct own own,
     }
     if (step.did)
         count_step(notes, &step, own, p->now);
+    /* The sweeper times these: see mark_quiet. */
     if (likely(flow_is_mid_stream(old) && flow_is_mid_stream(step.state)))
         return true;
     if ((old & FLOW_PHASE) == FLOW_OPENING && phase_of(&step) == FLOW_OPEN)
