@@ -22,10 +22,8 @@ INLINE bool takes_new_flows(__u64 state)
 }
 
 /* Whether the target already knows the client's port by another flow. A closed one gives way. */
-GLOBAL int port_clashes(struct packet *p)
+INLINE bool port_clashes(struct packet *p)
 {
-    if (!p)
-        return false;
     __u64 key = p->key;
     __u32 entry = p->entry;
 
@@ -231,7 +229,8 @@ GLOBAL int admit_stranger(struct packet *p, int has_siblings, __u64 twin)
         admit(p, own, home, flood, (struct company){has_siblings, twin, position});
     bool has_slot = outcome == GO_ON && p->state & FLOW_PHASE;
 
-    return has_slot && (!is_syn(p) || p->payload) ? track(p, true) : outcome;
+    return has_slot && p->protocol == IPPROTO_TCP && (!is_syn(p) || p->payload) ? track(p, true)
+                                                                                : outcome;
 }
 
 GLOBAL int screen_stranger(struct xdp_md *context, struct packet *p)

@@ -40,16 +40,17 @@ INLINE bool is_capped(const struct die_load *load, __u32 turn)
     return turns_ahead(load, turn) > CAP_BURST * load->turn_price;
 }
 
-/* By load for the die's weight, then by connections. */
+/* By load for the die's weight, then by connections. A cost of 0 wraps round to the highest. */
 INLINE __u64 score_of(__u64 pending, __u64 connections, __u64 cost, bool by_pending)
 {
     return by_pending
-               ? (at_most(pending, MOST_PENDING) + 1) * cost << SCORE_COUNT_BITS | connections
-               : (connections + 1) * cost;
+               ? ((at_most(pending, MOST_PENDING) + 1) * cost - 1) << SCORE_COUNT_BITS | connections
+               : (connections + 1) * cost - 1;
 }
 
-/* Gives 0 unless the die's numbers are ordinary ones, and takes no heed of its cap. */
-INLINE __u64 score_quickly(__u32 die, const struct contest *contest)
+/* Takes no heed of the die's cap. Unless its numbers are ordinary ones, it sets the sign or the low
+ * half of `odd`. */
+INLINE __u64 score_quickly(__u32 die, const struct contest *contest, __u64 *odd)
 {
     const struct die_load *load = SLOT(loads, die);
 
@@ -57,11 +58,8 @@ INLINE __u64 score_quickly(__u32 die, const struct contest *contest)
     __u64 sum = lanes_sum(load, contest->epochs_sum);
     __u64 connections = (__u32)READ_ONCE(load->connections);
 
-    if (unlikely((__u32)sum || (__s64)sum < 0 || connections > MOST_CONNECTIONS))
-        return 0;
-    __u64 cost = load->cost;
-    return likely(cost) ? score_of(sum >> 32, connections, cost, contest->by_pending)
-                        : SCORE_CLOSED;
+    *odd |= sum | connections >> SCORE_COUNT_BITS;
+    return score_of(sum >> 32, connections, load->cost, contest->by_pending);
 }
 
 /* Dies within their share come first. Leaves the figures for a trace. */
@@ -105,13 +103,15 @@ INLINE struct contest contest_begin(const struct frontend *frontend, __u32 entry
 INLINE int hold_contest(struct service service, __u32 entry, __u32 now, bool full)
 {
     const struct frontend *frontend = service.frontend;
-    const struct member *members = members_of(service);
+    const __u16 *dies = &service.plan->contestants[2 * masked(frontend->first_member, PAIR_SLOTS)];
     struct cpu_state *cpu = full ? this_cpu() : NULL;
 
     if (full ? !cpu : tracing())
         return -1;
+    OPAQUE(dies);
     struct contest contest = contest_begin(frontend, entry, now);
     __u64 best_score = SCORE_CLOSED;
+    __u64 odd = 0;
     __u32 best = contest.position;
 
     /* Unrolled, since Linux 6.1 refuses a loop that the compiler makes fall through to its top. */
@@ -119,29 +119,28 @@ INLINE int hold_contest(struct service service, __u32 entry, __u32 now, bool ful
     for (__u32 i = 0; i < CHOICE_SAMPLES; i++) {
         if (i >= contest.count)
             break;
-        __u32 die = member_at(members, contest.position)->die;
+        __u32 die = dies[masked(contest.position, 2 * MAX_DIES_PER_SERVICE)];
         __u64 score =
-            full ? score_fully(die, &contest, &cpu->scores[i]) : score_quickly(die, &contest);
+            full ? score_fully(die, &contest, &cpu->scores[i]) : score_quickly(die, &contest, &odd);
 
         if (score < best_score) {
             best_score = score;
             best = contest.position;
         }
         contest.position += contest.stride;
-        if (contest.position >= contest.count)
-            contest.position -= contest.count;
     }
-    struct die_load *winner = SLOT(loads, member_at(members, best)->die);
+    struct die_load *winner = SLOT(loads, dies[masked(best, 2 * MAX_DIES_PER_SERVICE)]);
 
     if (full)
         cpu->score_count = at_most(contest.count, CHOICE_SAMPLES);
-    else if (unlikely(!best_score || is_capped(winner, contest.turn)))
+    else if (unlikely((__u32)odd || (__s64)odd < 0 || best_score & SCORE_CAPPED ||
+                      is_capped(winner, contest.turn)))
         return -1;
     /* A die that is chosen although capped runs up no debt. */
     if (!(best_score & SCORE_CAPPED))
         winner->turn = contest.turn + turns_ahead(winner, contest.turn) + winner->turn_price;
     take_turn(frontend);
-    return (int)best;
+    return (int)(best < contest.count ? best : best - contest.count);
 }
 
 GLOBAL int hold_full_contest(__u32 plan, __u32 entry, __u32 now)

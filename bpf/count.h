@@ -4,7 +4,7 @@
 #include "cpu.h"
 #include "lookup.h"
 
-INLINE union counter_row *own_rows(void)
+INLINE void *own_counters(void)
 {
     return array_at(&counters, bpf_get_smp_processor_id());
 }
@@ -12,21 +12,33 @@ INLINE union counter_row *own_rows(void)
 /* This CPU's part of the maps. */
 struct own {
     struct cpu_state *state;
-    union counter_row *rows;
+    void *counters;
 };
 
 INLINE bool find_own(struct own *own)
 {
-    *own = (struct own){this_cpu(), own_rows()};
-    return likely(own->state && own->rows);
+    __u32 cpu = bpf_get_smp_processor_id();
+
+    own->state = bpf_map_lookup_elem(&cpu_states, &cpu);
+    if (unlikely(!own->state))
+        return false;
+    own->counters = bpf_map_lookup_elem(&counters, &cpu);
+    return likely(own->counters);
 }
 
-/* An account that only newer programs have a row for is counted in row 0, which nobody reads. */
-INLINE union counter_row *row_in(union counter_row *rows, __u64 account)
+/* An account that only newer programs have room for is counted as 0, which nobody reads. */
+INLINE void *counter_in(void *counts, enum counter_part part, __u64 account)
 {
+    __u64 accounts = settings.accounts;
+
     /* In assembly, so that the verifier sees the check on the very register that is used. */
-    __asm__("if %0 < %1 goto +1\n%0 = 0" : "+r"(account) : "r"((__u64)settings.accounts));
-    return rows + account;
+    __asm__("if %0 < %1 goto +1\n%0 = 0" : "+r"(account) : "r"(accounts));
+    return counts + counter_offset(accounts, part, account);
+}
+
+INLINE union counter_row *row_in(void *counts, __u64 account)
+{
+    return counter_in(counts, COUNTERS_ROW, account);
 }
 
 INLINE void count_event(enum event event)
@@ -37,17 +49,13 @@ INLINE void count_event(enum event event)
         own->events[event]++;
 }
 
-INLINE void count_packet(const struct packet *p, union counter_row *rows, bool from_server)
+INLINE void count_packet(const struct packet *p, void *counts, bool from_server)
 {
-    union counter_row *row = row_in(rows, flow_die(p->state));
+    struct volume *volume =
+        counter_in(counts, from_server ? COUNTERS_OUT : COUNTERS_IN, flow_die(p->state));
 
-    if (from_server) {
-        row->die.packets_out++;
-        row->die.bytes_out += p->length;
-    } else {
-        row->die.packets_in++;
-        row->die.bytes_in += p->length;
-    }
+    volume->packets++;
+    volume->bytes += p->length;
 }
 
 /* The daemon keeps moving the deadline, so a trace ends even if the daemon is killed. */
@@ -122,9 +130,9 @@ INLINE int drop_frame(const struct packet *p, enum drop reason)
 
 INLINE void count_fallback(const struct packet *p, enum fallback reason)
 {
-    union counter_row *rows = own_rows();
+    void *counts = own_counters();
 
-    if (rows)
-        row_in(rows, frontend_of(p)->service)->words[masked(reason, 16)]++;
+    if (counts)
+        row_in(counts, frontend_of(p)->service)->fallbacks[masked(reason, 8)]++;
     trace(p, TRACE_KIND_FALLBACK, reason);
 }

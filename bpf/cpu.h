@@ -7,17 +7,19 @@ enum {
     ROUTE_SLOTS = 4096
 };
 
+/*
+ * A route's stamp tells in one word whether it fits: the period in which it was learned, its
+ * owner, which is its target or the source of its replies, and these flags. 0 fits no packet.
+ */
 enum {
-    ROUTE_RETURNS = 1, /* the port can only send back what it received */
-    ROUTE_TO_DOWN_TARGET = 2,
+    ROUTE_RETURNS = 1,     /* the port can only send back what it received */
+    ROUTE_FOR_GATEWAY = 2, /* serves all of gateway_clients */
+    ROUTE_OWNER_SHIFT = 6, /* which makes it its route's offset too */
 };
 
-/* All that it takes to send a packet to one target, or a service's reply to one client. */
+/* All that it takes to send a packet to one target, or a service's reply to a client. */
 struct route {
-    __u32 period; /* in which it was learned: see route.h */
-    __u16 owner;  /* its target, or the source of its replies; 0: it served one packet only */
-    __u8 v6;
-    __u8 cautions;
+    __u64 stamp;
     struct ip destination;
     struct ip source; /* of a reply, or of a tunnel */
     __u64 macs_head;  /* the destination and the source, as in a frame */
@@ -26,7 +28,7 @@ struct route {
     __u16 length;  /* packets that come with up to this size fit; after ROUTE_TOO_BIG, the most */
     __be16 port;   /* of the side that nat rewrites */
     __u16 address_sum; /* of that side, or of both ends of a tunnel */
-    __u16 vlan;
+    __u16 vlan : 12, v6 : 1;
 };
 
 _Static_assert(sizeof(struct route) == 64, "one cache line");
@@ -35,7 +37,7 @@ struct cpu_state {
     __u32 clock_jiffy, clock_uses, clock_next_read, clock_us;
     __u32 flood_window, flood_seen;
     __s32 strangers;
-    __u32 flooded;
+    bool flooded, datagram_was_new;
     /* The flow that a packet has changed already, on its way from one program to the next. */
     struct flow tracked;
     __u32 score_count;

@@ -11,13 +11,20 @@ char licence[] SEC("license") = "Dual BSD/GPL";
 SEC("xdp.frags")
 int dielb_xdp(struct xdp_md *context)
 {
-    return go_by(context, WAY_FIRST);
+    return go_by(context, WAY_FIRST, false);
+}
+
+/* Loaded instead where an interface is a VLAN. It has no stepping program to turn to. */
+SEC("xdp.frags")
+int dielb_xdp_vlan(struct xdp_md *context)
+{
+    return go_by(context, WAY_FIRST, true);
 }
 
 SEC("xdp.frags")
 int dielb_stepping(struct xdp_md *context)
 {
-    return go_by(context, WAY_STEPPING);
+    return go_by(context, WAY_STEPPING, false);
 }
 
 SEC("xdp.frags")

@@ -11,13 +11,13 @@ enum {
 };
 
 /* Local mode: moves the rest of the packet's processing to its die, unless it is there already. */
-INLINE int steer(const struct packet *p, union counter_row *rows)
+INLINE int steer(const struct packet *p, void *counts)
 {
     const struct endpoint_slot *listener = endpoint_at(flow_target(p->state));
     struct cpu_set *set = listener->cpu_set ? array_at(&cpu_sets, listener->cpu_set) : NULL;
     __u32 cpu = bpf_get_smp_processor_id();
 
-    count_packet(p, rows, false);
+    count_packet(p, counts, false);
     if (!set || *SLOT(set->bits, cpu / 64) >> cpu % 64 & 1)
         return XDP_PASS;
     cpu = listener->cpu;
@@ -50,34 +50,20 @@ INLINE int hand_to_kernel(struct ethhdr *ethernet, __u64 own_mac, __u32 hop)
 /* What a packet of a flow travels by. */
 struct leg {
     struct own own;
+    const struct endpoint_slot *named; /* the packet's endpoint, which nat takes out */
     struct route *route;
-    __u32 period;
-    __u32 removed_sum; /* what taking out the address that nat rewrites adds to a sum */
+    __u64 stamp;
     enum mode mode;
-    __u8 barred; /* cautions that rule a route out */
     bool is_reply;
 };
 
-/* Needs no flow, so it can be done before the wait for one. `named` is the packet's endpoint. */
-INLINE struct leg leg_begin(struct own own, const struct packet *p,
-                            const struct endpoint_slot *named, bool is_reply)
+INLINE struct leg leg_of(const struct xdp_md *context, const struct packet *p, struct own own,
+                         const struct endpoint_slot *named, enum mode mode, bool is_reply)
 {
-    struct leg leg = {
-        .own = own,
-        .period = route_period(p->now),
-        .removed_sum = sum_change(named->address_sum, 0),
-        .is_reply = is_reply,
-    };
+    struct route_place place =
+        is_reply ? place_of_reply_route(own.state, p) : place_of_target_route(own.state, p, mode);
 
-    OPAQUE(leg.period);
-    return leg;
-}
-
-INLINE void leg_follow(struct leg *leg, const struct packet *p, enum mode mode)
-{
-    leg->mode = mode;
-    leg->route = route_of(leg->own.state, p, mode, leg->is_reply);
-    OPAQUE(leg->route);
+    return (struct leg){own, named, route_at(place, context), place.stamp, mode, is_reply};
 }
 
 INLINE bool leg_is_routed(const struct xdp_md *context, const struct leg *leg,
@@ -86,12 +72,11 @@ INLINE bool leg_is_routed(const struct xdp_md *context, const struct leg *leg,
     const struct route *route = leg->route;
 
     /* A target's id is not reused for far longer than a route lives. */
-    return route->period == leg->period && route->owner == route_owner(p, leg->is_reply) &&
-           p->length <= route->length &&
-           (!leg->is_reply || ip_equal(&route->destination, &p->destination, v6)) &&
-           (likely(!route->cautions) ||
-            (!(route->cautions & leg->barred) &&
-             (!(route->cautions & ROUTE_RETURNS) || route->ifindex == context->ingress_ifindex)));
+    if (unlikely(route->stamp != leg->stamp) && (route->stamp != (leg->stamp | ROUTE_RETURNS) ||
+                                                 route->ifindex != context->ingress_ifindex))
+        return false;
+    return p->length <= route->length && (!leg->is_reply || leg->stamp & ROUTE_FOR_GATEWAY ||
+                                          ip_equal(&route->destination, &p->destination, v6));
 }
 
 INLINE __u32 path_mtu_to(const struct endpoint_slot *far_end, __u32 now)
@@ -112,8 +97,8 @@ INLINE int transmit(struct xdp_md *context, struct frame frame, const struct pac
                     const struct route *route, const struct ip_fields *outer, bool v6, bool tagged)
 {
     __u32 link = tagged ? ETH_HLEN + VLAN_SIZE : ETH_HLEN;
-    int shift = (int)(p->l3 - link - (outer ? ip_header_size(v6) : 0));
-    struct ethhdr *ethernet = frame_at(frame, 0, ETH_HLEN + VLAN_SIZE);
+    int shift = (int)(frame_skipped(frame) + p->l3 - link - (outer ? ip_header_size(v6) : 0));
+    struct ethhdr *ethernet = frame_start(frame);
 
     if (!ethernet)
         return drop_frame(NULL, DROP_MALFORMED);
@@ -130,7 +115,7 @@ INLINE int transmit(struct xdp_md *context, struct frame frame, const struct pac
     }
     if (unlikely(!route->ifindex))
         return hand_to_kernel(ethernet, own_mac,
-                              flow_mode(p->state) == MODE_DIRECT ? flow_target(p->state) : 0);
+                              flow_is_in(p->state, MODE_DIRECT) ? flow_target(p->state) : 0);
     *(__u64 *)ethernet = route->macs_head;
     *(__u32 *)((void *)ethernet + sizeof(route->macs_head)) = route->macs_tail;
     if (tagged) {
@@ -153,7 +138,7 @@ INLINE int leg_send(struct xdp_md *context, struct frame frame, const struct leg
 {
     const struct route *route = leg->route;
 
-    count_packet(p, leg->own.rows, leg->is_reply);
+    count_packet(p, leg->own.counters, leg->is_reply);
     if (leg->mode == MODE_TUNNEL) {
         struct ip_fields outer = {
             .source = &route->source,
@@ -172,7 +157,7 @@ INLINE int leg_send(struct xdp_md *context, struct frame frame, const struct leg
     if (leg->mode == MODE_NAT) {
         struct translation to = {
             .address = leg->is_reply ? &route->source : &route->destination,
-            .address_change = leg->removed_sum + route->address_sum,
+            .address_change = sum_change(leg->named->address_sum, route->address_sum),
             .port = route->port,
             .of_source = leg->is_reply,
             .hops = 1,
@@ -192,7 +177,7 @@ GLOBAL int refuse_too_big(struct xdp_md *context, const struct packet *p, __u32 
     if (!p || !header)
         return XDP_DROP;
     /* The kernel can fragment it. */
-    if (flow_mode(p->state) == MODE_NAT && may_fragment(header, p->v6)) {
+    if (flow_is_in(p->state, MODE_NAT) && may_fragment(header, p->v6)) {
         struct endpoint_slot *to =
             p->from_server ? dialled_endpoint(p) : endpoint_at(flow_target(p->state));
 
@@ -230,17 +215,17 @@ INLINE int forward_one_way(struct xdp_md *context, const struct packet *p, bool 
 
     if (!flow_die(p->state) || !find_own(&own))
         return XDP_PASS;
-    struct leg leg = leg_begin(own, p, is_reply ? target : dialled, is_reply);
+    struct leg leg = is_reply ? leg_of(context, p, own, target, MODE_NAT, true)
+                              : leg_of(context, p, own, dialled, flow_mode(p->state), false);
 
-    leg_follow(&leg, p, is_reply ? MODE_NAT : flow_mode(p->state));
     if (leg.mode == MODE_LOCAL)
-        return steer(p, leg.own.rows);
+        return steer(p, leg.own.counters);
     if (!leg_is_routed(context, &leg, p, true)) {
         __u32 overhead = leg.mode == MODE_TUNNEL ? ip_header_size(endpoint_is_v6(target)) : 0;
 
         if (overhead && p->length + overhead > path_mtu_to(target, p->now))
             return refuse_too_big(context, p, target->path_mtu - overhead);
-        struct route_query query = route_query_for(p, overhead);
+        struct route_query query = route_query_for(p, leg.stamp, overhead);
         int result = route_learn(context, leg.route, &query);
         if (result == ROUTE_TOO_BIG)
             return refuse_too_big(context, p, leg.route->length);

@@ -55,7 +55,7 @@ INLINE void learn_path_mtu(const struct packet *quoted, struct icmp icmp)
     far_end->path_mtu = mtu;
     far_end->path_mtu_learned = quoted->now;
     if (is_news)
-        __sync_fetch_and_add(&route_generation, 1);
+        end_route_period();
 }
 
 INLINE void mend_probe_error(struct xdp_md *context, const struct packet *p,
@@ -89,7 +89,7 @@ INLINE bool find_quoted_flow(struct packet *quoted)
         set_key(quoted, &quoted->source, quoted->source_port, 0, v6);
     }
     return follow_flow(quoted) == GO_ON && flow_die(quoted->state) &&
-           flow_mode(quoted->state) != MODE_LOCAL;
+           !flow_is_in(quoted->state, MODE_LOCAL);
 }
 
 /* Gives GO_ON if the packet is now ready to be forwarded as one of its flow's own. */
@@ -119,7 +119,7 @@ GLOBAL int resolve_icmp(struct xdp_md *context, struct packet *p)
     p->state = quoted.state;
     p->from_server = !quoted.from_server;
     count_event(EVENT_ICMP);
-    if (flow_mode(p->state) != MODE_NAT)
+    if (!flow_is_in(p->state, MODE_NAT))
         return GO_ON;
     struct endpoint_slot *target = endpoint_at(flow_target(p->state));
     struct endpoint_slot *sent_as = p->from_server ? dialled_endpoint(p) : target;

@@ -7,11 +7,6 @@
 #include "icmp.h"
 #include "probe.h"
 
-INLINE bool is_on_our_vlan(struct xdp_md *context, const struct packet *p)
-{
-    return !settings.vlans || routed_ingress(p->plan, context->ingress_ifindex, p->vlan);
-}
-
 /* Finds the packet's service or target, and makes its key. */
 INLINE bool classify(struct packet *p, bool v6)
 {

@@ -1,8 +1,7 @@
 /* Making room in the table, and recording a flow. */
 #pragma once
 
-#include "clock.h"
-#include "table.h"
+#include "track.h"
 
 /* How readily a flow gives way: closed ones first, then the oldest. 0: never. */
 GLOBAL int flow_staleness(int slot, __u32 now_us)
@@ -121,7 +120,7 @@ INLINE __s64 take_slot(struct packet *p, struct parts *bucket)
     return (__u32)p->slot % BUCKET_WAYS;
 }
 
-/* Records a flow with the packet's key and state. A flow's first packet makes it pending. */
+/* Records a flow with the packet's key and state. */
 INLINE bool flow_insert(struct packet *p, struct own own, struct parts home)
 {
     __s64 way = take_slot(p, &home);
@@ -129,7 +128,7 @@ INLINE bool flow_insert(struct packet *p, struct own own, struct parts home)
     if (unlikely(way < 0))
         return false;
     struct flow_notes *notes = SLOT(home.notes->notes, way);
-    __u32 epoch = p->now / settings.brief_epoch;
+    struct step step = first_step(p);
 
     if (p->v6)
         *SLOT(home.clients->clients, way) = client_address(p);
@@ -138,9 +137,10 @@ INLINE bool flow_insert(struct packet *p, struct own own, struct parts home)
     notes->started_us = clock_us(own.state, p->now);
     notes->expires = expiry_after(
         p->now, flow_timeout(p->state, p->protocol == IPPROTO_UDP, dialled_endpoint(p)->idle));
-    if (!(p->state & FLOW_ADOPTED))
-        p->state |= pending_bits(FLOW_PENDING_BRIEFLY, epoch);
-    flow_begin(SLOT(home.flows->flows, way), p->state, epoch, own.rows);
+    p->state = step.state;
+    flow_begin(SLOT(home.flows->flows, way), p->state, step.epoch, own.counters);
+    if (step.did)
+        count_step(notes, &step, own, p->now);
     return true;
 }
 

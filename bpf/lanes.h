@@ -12,11 +12,9 @@ INLINE struct epochs epochs_at(__u32 now, const struct endpoint_slot *dialled)
 
 INLINE __u64 *lane_of(struct die_load *load, __u64 state)
 {
-    __u32 epoch = state >> FLOW_EPOCH_SHIFT;
-
     if (state & FLOW_PENDING_BRIEFLY)
-        return &load->lanes[masked(epoch, BRIEF_LANES)];
-    return &load->lanes[BRIEF_LANES + masked(epoch, FULL_LANES)];
+        return &load->lanes[masked(state, BRIEF_LANES)];
+    return &load->lanes[BRIEF_LANES + masked(state, FULL_LANES)];
 }
 
 INLINE void lane_enter(struct die_load *load, __u64 state, __u32 epoch)
@@ -30,7 +28,7 @@ INLINE void lane_enter(struct die_load *load, __u64 state, __u32 epoch)
 
 INLINE bool lane_holds(__u64 lane, __u64 state)
 {
-    return (lane & FLOW_EPOCH_MASK) == state >> FLOW_EPOCH_SHIFT;
+    return !((lane ^ state) & FLOW_EPOCH);
 }
 
 INLINE void lane_leave(struct die_load *load, __u64 state)
@@ -51,7 +49,7 @@ INLINE __u64 credit_for(__u64 state)
 /* Gives true if a request that begins has taken the place of one that ended. */
 INLINE bool credit_spend(struct credits *own, __u64 state)
 {
-    __u64 *slot = SLOT(own->slots, state);
+    __u64 *slot = SLOT(own->slots, state >> FLOW_DIE_SHIFT);
     __u64 held = READ_ONCE(*slot);
     __u64 left = (held & CREDIT_COUNT) == CREDIT_ONE ? 0 : held - CREDIT_ONE;
 
@@ -62,7 +60,7 @@ INLINE bool credit_spend(struct credits *own, __u64 state)
 /* Gives true if a request that ends may stay in its lane. */
 INLINE bool credit_earn(struct credits *own, __u64 state)
 {
-    __u64 *slot = SLOT(own->slots, state);
+    __u64 *slot = SLOT(own->slots, state >> FLOW_DIE_SHIFT);
     __u64 held = READ_ONCE(*slot);
     __u64 more = (held ?: credit_for(state)) + CREDIT_ONE;
 
@@ -85,7 +83,7 @@ GLOBAL int credit_return(__u64 *slot)
 
 INLINE __u64 pending_bits(__u64 kind, __u32 epoch)
 {
-    return kind | (__u64)epoch << FLOW_EPOCH_SHIFT;
+    return kind | (epoch & FLOW_EPOCH);
 }
 
 /* The latest epoch, up to `now`, that a lane stands for. */

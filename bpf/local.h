@@ -15,7 +15,7 @@ GLOBAL int find_listener(struct packet *p)
     set_key(p, &p->source, p->source_port, p->entry, p->v6);
     if (!flow_at_home(p, &p->source, p->v6, false) && follow_flow(p) != GO_ON)
         return 0;
-    return flow_mode(p->state) == MODE_LOCAL ? (int)flow_target(p->state) : 0;
+    return flow_is_in(p->state, MODE_LOCAL) ? (int)flow_target(p->state) : 0;
 }
 
 /*
@@ -167,14 +167,16 @@ INLINE void watch_reply(struct __sk_buff *skb, struct packet *p, bool v6)
         return;
     fetch_notes(p);
     struct flow *flow = flow_at_home(p, &p->destination, v6, false) ?: flow_take(p, flow_find(p));
-    union counter_row *rows = own_rows();
+    struct flow_notes *notes = notes_at(p->slot);
+    struct own own;
 
-    if (!flow || !rows || flow_mode(p->state) != MODE_LOCAL)
+    if (!flow || !notes || !find_own(&own) || !flow_is_in(p->state, MODE_LOCAL))
         return;
-    count_packet(p, rows, true);
-    if (is_mid_stream(p) && track_plain_reply(p))
-        return;
+    count_packet(p, own.counters, true);
     if ((p->state & FLOW_DIALECT) == FLOW_HTTP2 && p->payload >= sizeof(p->head))
         bpf_skb_load_bytes(skb, skb->len - p->payload, &p->head, sizeof(p->head));
+    if (p->flags == TCP_ACK && takes_plain_steps(p->state) &&
+        take_plain_step(p, flow, notes, own, dialled_endpoint(p), false))
+        return;
     track(p, false);
 }

@@ -78,9 +78,12 @@ struct found {
 
 INLINE struct found index_probe(__u32 entry, const struct ip *address, __u32 tag, bool v6)
 {
+    if (!entry)
+        return (struct found){};
     const struct endpoint_slot *endpoint = endpoint_at(entry);
 
-    if (likely(entry && endpoint->tag == tag && ip_equal(&endpoint->address, address, v6)))
+    OPAQUE(endpoint);
+    if (likely(endpoint->tag == tag && ip_equal(&endpoint->address, address, v6)))
         return (struct found){entry, endpoint};
     return (struct found){};
 }
@@ -130,14 +133,20 @@ INLINE bool filter_admits(const struct packet *p, __u32 kind, __u32 owner)
     return admitted && *admitted;
 }
 
+INLINE bool is_in_blocks(const struct blocks *blocks, const struct ip *address)
+{
+    __u32 block = bpf_ntohs((__be16)address->word[0]);
+
+    return *SLOT(blocks->bits, block / 64) >> block % 64 & 1;
+}
+
 INLINE bool client_is_admitted(const struct packet *p, struct service service)
 {
     const struct frontend *frontend = service.frontend;
-    __u32 block = bpf_ntohs((__be16)p->source.word[0]);
-    __u64 blocks = *SLOT(service.plan->denied_blocks[p->v6 ? 1 : 0], block / 64);
 
     if (frontend->flags & FRONTEND_ALLOWS ||
-        (frontend->flags & FRONTEND_DENIES && blocks >> block % 64 & 1))
+        (frontend->flags & FRONTEND_DENIES &&
+         is_in_blocks(&service.plan->denied_blocks[p->v6 ? 1 : 0], &p->source)))
         return filter_admits(p, FILTER_CLIENTS, frontend->service);
     return true;
 }
@@ -160,10 +169,15 @@ GLOBAL int routed_ingress(__u32 plan, __u32 ifindex, __u32 vlan)
     return (int)found;
 }
 
+INLINE bool is_on_our_vlan(struct xdp_md *context, const struct packet *p)
+{
+    return !settings.vlans || routed_ingress(p->plan, context->ingress_ifindex, p->vlan);
+}
+
 /* XDP also sees frames for other hosts: flooded by a switch, or while tcpdump runs. */
 INLINE bool has_our_mac(struct frame frame, const struct devices *devices)
 {
-    __u64 *start = frame_at(frame, 0, sizeof(*start));
+    __u64 *start = frame_start(frame);
 
     if (!start)
         return false;

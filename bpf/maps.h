@@ -35,8 +35,8 @@
 const volatile struct settings settings;
 
 struct plan plans[2];
-__u32 active_plan;
-__u32 route_generation; /* raised to make every CPU learn its routes again */
+__u8 active_plan;
+struct gateway_clients gateway_clients;
 
 /*
  * A section becomes a map that can be pinned, and its variables need no lookup. libbpf 1.1 knows
@@ -60,11 +60,11 @@ MAP(probes, BPF_MAP_TYPE_LRU_HASH, struct probe_key, struct probe, 65536, 0);
 MAP(listeners, BPF_MAP_TYPE_SOCKMAP, __u32, __u64, ENDPOINT_SLOTS, 0);
 MAP(cpus, BPF_MAP_TYPE_CPUMAP, __u32, struct bpf_cpumap_val, 1, 0);
 
-/* A value holds one CPU's rows. The loader sets its size. */
+/* A value holds one CPU's counters. The loader sets its size. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(union counter_row));
+    __uint(value_size, ACCOUNT_COUNTERS_SIZE);
     __uint(max_entries, 1);
     __uint(map_flags, BPF_F_MMAPABLE);
 } counters SEC(".maps");
@@ -91,6 +91,12 @@ INLINE __u64 masked(__u64 index, __u64 slots)
 INLINE __u64 at_most(__u64 value, __u64 limit)
 {
     return value < limit ? value : limit;
+}
+
+/* Makes every CPU learn its routes again. */
+INLINE void end_route_period(void)
+{
+    __sync_fetch_and_add(&sweep_status.route_period, NEXT_ROUTE_PERIOD);
 }
 
 INLINE __u32 seconds(__u32 count)

@@ -14,7 +14,9 @@ enum {
     TCP_FIN = 0x01,
     TCP_SYN = 0x02,
     TCP_RST = 0x04,
+    TCP_PSH = 0x08,
     TCP_ACK = 0x10,
+    TCP_SIZE_OFFSET = 12,
     TCP_FLAGS_OFFSET = 13,
     IP_DONT_FRAGMENT = 0x4000,
     IP_MORE_FRAGMENTS = 0x2000,
@@ -63,6 +65,9 @@ enum outcome {
 struct frame {
     void *data, *end;
     __u32 checked; /* so many bytes are known to be there */
+    /* The shortcuts are compiled with and without. With, they move `data` on by a tag's size. */
+    bool has_vlans;
+    void *start;
 };
 
 #define FRAME(context)                                        \
@@ -81,6 +86,27 @@ INLINE void *frame_at(struct frame frame, __u64 offset, __u32 size)
     }
     __builtin_assume(start != NULL);
     return start;
+}
+
+/* The link header, with room for a tag. */
+INLINE void *frame_start(struct frame frame)
+{
+    return frame.has_vlans ? frame.start : frame_at(frame, 0, ETH_HLEN + VLAN_SIZE);
+}
+
+INLINE __u32 frame_skipped(struct frame frame)
+{
+    return frame.has_vlans ? frame.data - frame.start : 0;
+}
+
+/* Lets the headers behind a tag have their usual offsets. The frame must have a link header. */
+INLINE void frame_skip_tag(struct frame *frame, struct packet *p)
+{
+    frame->has_vlans = true;
+    frame->start = frame->data;
+    frame->data += masked(p->l3 - ETH_HLEN, 2 * VLAN_SIZE);
+    OPAQUE(frame->data);
+    p->l3 = ETH_HLEN;
 }
 
 INLINE __u32 ip_header_size(bool v6)
@@ -118,26 +144,34 @@ INLINE bool is_syn(const struct packet *p)
     return (p->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
 }
 
+/* Gives the type of what follows the link header, or 0, and sets where that is. */
+INLINE __be16 parse_link(struct frame frame, struct packet *p, bool has_vlans)
+{
+    __be16 *words = frame_at(frame, offsetof(struct ethhdr, h_proto), sizeof(*words) + VLAN_SIZE);
+
+    p->l3 = ETH_HLEN;
+    if (unlikely(!words))
+        return 0;
+    if (!has_vlans)
+        return words[0];
+    /* All ones or none. With a branch here, the verifier would go through all the rest twice. */
+    __s64 tagged = (__s64)(words[0] ^ bpf_htons(ETH_P_8021Q)) - 1;
+
+    OPAQUE(tagged);
+    tagged >>= 63;
+    OPAQUE(tagged);
+    p->vlan = bpf_ntohs(words[1]) & VLAN_ID_MASK & tagged;
+    p->l3 += VLAN_SIZE & tagged;
+    return (words[2] & tagged) | (words[0] & ~tagged);
+}
+
 /* Gives the offset of the IP header, or 0 if there is none for us. */
 INLINE __u32 parse_ethernet(struct frame frame, struct packet *p)
 {
-    struct ethhdr *ethernet = frame_at(frame, 0, ETH_HLEN + VLAN_SIZE);
-    __u32 l3 = ETH_HLEN;
+    __be16 type = parse_link(frame, p, settings.vlans);
 
-    if (!ethernet)
-        return 0;
-    __be16 type = ethernet->h_proto;
-    if (settings.vlans && type == bpf_htons(ETH_P_8021Q)) {
-        __be16 *tag = (__be16 *)(ethernet + 1);
-
-        p->vlan = bpf_ntohs(tag[0]) & VLAN_ID_MASK;
-        type = tag[1];
-        l3 += VLAN_SIZE;
-    }
-    if (type == ether_type(false))
-        return l3;
-    p->v6 = true;
-    return type == ether_type(true) ? l3 : 0;
+    p->v6 = type == ether_type(true);
+    return p->v6 || type == ether_type(false) ? p->l3 : 0;
 }
 
 INLINE __u8 protocol_after(const void *header, bool v6)
@@ -264,29 +298,53 @@ INLINE bool parse_ports(struct frame frame, struct packet *p)
     return true;
 }
 
+/* Sets the size of the payload, if the header is sound. */
+INLINE bool parse_sizes(struct frame frame, struct packet *p)
+{
+    __u32 size = sizeof(struct udphdr);
+
+    if (p->protocol == IPPROTO_TCP) {
+        __u8 *tcp = frame_at(frame, p->l4, sizeof(struct tcphdr));
+
+        if (unlikely(!tcp))
+            return false;
+        size = tcp[TCP_SIZE_OFFSET] >> 4 << 2;
+        if (unlikely(size < sizeof(struct tcphdr)))
+            return false;
+    }
+    p->payload = p->length - size - (p->l4 - p->l3);
+    return likely((__s32)p->payload >= 0);
+}
+
+/* After parse_sizes: the sequence numbers, and how the payload begins. */
+INLINE void parse_contents(struct frame frame, struct packet *p)
+{
+    struct tcphdr *tcp = p->protocol == IPPROTO_TCP ? frame_at(frame, p->l4, sizeof(*tcp)) : NULL;
+
+    if (!tcp)
+        return;
+    p->seq = bpf_ntohl(tcp->seq);
+    p->ack = bpf_ntohl(tcp->ack_seq);
+    __u32 *head =
+        p->payload ? frame_at(frame, p->l3 + p->length - p->payload, sizeof(*head)) : NULL;
+    if (head)
+        p->head = *head;
+}
+
+INLINE void parse_flags(struct frame frame, struct packet *p)
+{
+    struct tcphdr *tcp = p->protocol == IPPROTO_TCP ? frame_at(frame, p->l4, sizeof(*tcp)) : NULL;
+
+    p->flags = tcp ? tcp_flags(tcp) : TCP_ACK;
+}
+
 /* The rest of the TCP or UDP header, read only once the packet is known to be ours. */
 INLINE bool parse_segment(struct frame frame, struct packet *p)
 {
-    __u32 start = p->l4 + sizeof(struct udphdr);
-
-    p->flags = TCP_ACK;
-    if (p->protocol == IPPROTO_TCP) {
-        struct tcphdr *tcp = frame_at(frame, p->l4, sizeof(*tcp));
-
-        if (!tcp || tcp->doff < 5)
-            return false;
-        p->seq = bpf_ntohl(tcp->seq);
-        p->ack = bpf_ntohl(tcp->ack_seq);
-        p->flags = tcp_flags(tcp);
-        start = p->l4 + tcp->doff * 4;
-    }
-    __s32 payload = (__s32)(p->l3 + p->length - start);
-    if (payload <= 0)
-        return payload == 0;
-    p->payload = payload;
-    __u32 *head = frame_at(frame, start, sizeof(*head));
-    if (head)
-        p->head = *head;
+    parse_flags(frame, p);
+    if (!parse_sizes(frame, p))
+        return false;
+    parse_contents(frame, p);
     return true;
 }
 

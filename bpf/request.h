@@ -77,8 +77,12 @@ INLINE void client_spoke(struct step *step, const struct packet *p, __u32 full_e
         return;
     if (!(step->state & FLOW_DIALECT))
         step->state |= dialect_of(p);
+    if (!(step->state & FLOW_FRAMED)) {
+        begin_request(step, full_epoch);
+        return;
+    }
     __u64 dialect = step->state & FLOW_DIALECT;
-    if (dialect == FLOW_PLAIN || p->payload >= LEAST_FRAMED_REQUEST ||
+    if (p->payload >= LEAST_FRAMED_REQUEST ||
         (dialect == FLOW_HTTP2 && http2_frame_type(p->head) == HTTP2_HEADERS))
         begin_request(step, full_epoch);
     if (dialect == FLOW_TLS)
@@ -93,22 +97,28 @@ INLINE bool may_be_preamble(__u64 dialect, __u32 size, __u32 head)
     return dialect == FLOW_HTTP2 && !head && size < LEAST_FRAMED_REQUEST;
 }
 
-INLINE void server_spoke(struct step *step, __u32 size, __u32 head, __u32 now)
+/* Gives true if what the server sent is not yet the answer. */
+INLINE bool precedes_answer(struct step *step, __u32 size, __u32 head, __u32 now)
 {
     __u64 dialect = step->state & FLOW_DIALECT;
 
-    if (!(step->state & FLOW_PENDING))
-        return;
     if (dialect == FLOW_HTTP2 && size < LEAST_FRAMED_REQUEST &&
         http2_frame_type(head) > HTTP2_HEADERS)
+        return true;
+    if (!may_be_preamble(dialect, size, head) || step->state & FLOW_SMALL_REPLIES_SPENT)
+        return false;
+    if (step->state & FLOW_WAITING)
+        step->state += FLOW_SMALL_REPLY;
+    if (step->state & FLOW_PENDING_FULLY)
+        become_pending(step, FLOW_PENDING_BRIEFLY, now / settings.brief_epoch);
+    return true;
+}
+
+INLINE void server_spoke(struct step *step, __u32 size, __u32 head, __u32 now)
+{
+    if (!(step->state & FLOW_PENDING) ||
+        (step->state & FLOW_FRAMED && precedes_answer(step, size, head, now)))
         return;
-    if (may_be_preamble(dialect, size, head) && !(step->state & FLOW_SMALL_REPLIES_SPENT)) {
-        if (step->state & FLOW_WAITING)
-            step->state += FLOW_SMALL_REPLY;
-        if (step->state & FLOW_PENDING_FULLY)
-            become_pending(step, FLOW_PENDING_BRIEFLY, now / settings.brief_epoch);
-        return;
-    }
     if (step->state & FLOW_WAITING)
         step->did |= DID_ANSWER;
     stop_waiting(step);

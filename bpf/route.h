@@ -6,7 +6,7 @@
 enum {
     FAMILY_V4 = 2, /* AF_INET and AF_INET6, which no UAPI header has */
     FAMILY_V6 = 10,
-    ROUTE_LIFE_PER_SECOND = 4,
+    PORT_STRIDE = 517, /* far enough to pass the ids that most boxes use */
 };
 
 enum route_result {
@@ -15,29 +15,61 @@ enum route_result {
     ROUTE_NONE
 };
 
-/* All routes last to the end of the period in which they were learned. */
-INLINE __u32 route_period(__u32 now)
-{
-    return now / (seconds(1) / ROUTE_LIFE_PER_SECOND) + route_generation;
-}
-
-INLINE __u32 route_owner(const struct packet *p, bool is_reply)
+INLINE __u64 route_owner(const struct packet *p, bool is_reply)
 {
     return is_reply ? p->key >> FLOW_KEY_ENDPOINT_SHIFT : flow_target(p->state);
 }
 
-INLINE struct route *route_of(struct cpu_state *cpu, const struct packet *p, enum mode mode,
-                              bool is_reply)
+/* Where a packet's route would be, and the stamp that it would have. */
+struct route_place {
+    struct route *table;
+    __u64 offset, stamp;
+};
+
+INLINE struct route_place place_of_reply_route(struct cpu_state *cpu, const struct packet *p)
 {
+    __u64 period = READ_ONCE(sweep_status.route_period);
+    __u64 owner = route_owner(p, true) << ROUTE_OWNER_SHIFT;
+
+    if (likely(period < gateway_clients.until_period &&
+               is_in_blocks(&gateway_clients.blocks[p->v6 ? 1 : 0], &p->destination)))
+        return (struct route_place){cpu->to_clients, owner, period | owner | ROUTE_FOR_GATEWAY};
     __u64 client = p->key & ~(0xffffULL << FLOW_KEY_PORT_SHIFT);
 
-    if (is_reply)
-        return SLOT(cpu->to_clients, hash_mix(client, settings.seed) >> 32);
-    void *routes = mode == MODE_TUNNEL ? cpu->to_tunnels : cpu->to_targets;
-    __u64 offset = (p->state >> FLOW_TARGET_SHIFT) * sizeof(struct route);
+    return (struct route_place){cpu->to_clients, hash_mix(client, settings.seed) >> 32,
+                                period | owner};
+}
 
-    OPAQUE(routes);
-    return routes + (offset & (ROUTE_SLOTS - 1) * sizeof(struct route));
+INLINE struct route_place place_of_target_route(struct cpu_state *cpu, const struct packet *p,
+                                                enum mode mode)
+{
+    __u64 owner = route_owner(p, false) << ROUTE_OWNER_SHIFT;
+
+    OPAQUE(owner);
+    return (struct route_place){mode == MODE_TUNNEL ? cpu->to_tunnels : cpu->to_targets, owner,
+                                READ_ONCE(sweep_status.route_period) | owner};
+}
+
+INLINE struct route *route_in(void *table, __u64 offset)
+{
+    OPAQUE(table);
+    OPAQUE(offset);
+    struct route *route = table + (offset & (ROUTE_SLOTS - 1) * sizeof(struct route));
+
+    OPAQUE(route);
+    return route;
+}
+
+/* A route that returns serves one port, so the other members of a bond keep theirs elsewhere. */
+INLINE struct route *route_at(struct route_place place, const struct xdp_md *context)
+{
+    struct route *route = route_in(place.table, place.offset);
+
+    if (likely(route->stamp != (place.stamp | ROUTE_RETURNS)) ||
+        route->ifindex == context->ingress_ifindex)
+        return route;
+    return route_in(place.table,
+                    place.offset + context->ingress_ifindex * PORT_STRIDE * sizeof(*route));
 }
 
 /* The kernel doubts a neighbour only when it sends to it itself, so the daemon asks it to. */
@@ -64,7 +96,7 @@ INLINE void route_pick_port(const struct devices *devices, struct route *route,
         route->ifindex = port->ifindex;
         route->vlan = port->vlan;
         if (port->bonded || !port->takes_redirects)
-            route->cautions |= ROUTE_RETURNS;
+            route->stamp |= ROUTE_RETURNS;
         return;
     }
 }
@@ -79,36 +111,34 @@ INLINE void fib_ask(struct bpf_fib_lookup *fib, const struct ip *address, bool v
 /* What learning a route needs to know of the packet. */
 struct route_query {
     struct ip client;
-    __u32 length, now;
-    __u16 owner, vlan;
+    __u64 stamp;
+    __u16 length, vlan;
     __u8 overhead, plan;
     bool is_reply, needs_neighbour;
 };
 
-INLINE struct route_query route_query_for(const struct packet *p, __u32 overhead)
+INLINE struct route_query route_query_for(const struct packet *p, __u64 stamp, __u32 overhead)
 {
     return (struct route_query){
         .client = p->destination,
-        .length = p->length,
-        .now = p->now,
-        .owner = route_owner(p, p->from_server),
+        .stamp = stamp,
+        .length = at_most(p->length, 0xffff),
         .vlan = p->vlan,
         .overhead = overhead,
         .plan = p->plan,
         .is_reply = p->from_server,
-        .needs_neighbour = flow_mode(p->state) == MODE_DIRECT,
+        .needs_neighbour = flow_is_in(p->state, MODE_DIRECT),
     };
 }
 
 INLINE void route_begin(struct route *route, const struct route_query *query)
 {
-    const struct endpoint_slot *owner = endpoint_at(query->owner);
+    const struct endpoint_slot *owner = endpoint_at(query->stamp >> ROUTE_OWNER_SHIFT);
 
-    route->owner = route->ifindex = route->vlan = 0;
-    route->cautions = !query->is_reply && owner->down ? ROUTE_TO_DOWN_TARGET : 0;
+    route->stamp = route->ifindex = route->vlan = 0;
     route->destination = query->is_reply ? query->client : owner->address;
     route->source = query->is_reply ? owner->address : owner->source;
-    route->length = at_most(query->length, 0xffff);
+    route->length = query->length;
     route->port = endpoint_port(owner);
     route->address_sum =
         sum_fold(owner->address_sum + (query->overhead ? sum_of_ip(&owner->source) : 0));
@@ -145,8 +175,7 @@ GLOBAL int route_learn(struct xdp_md *context, struct route *route, const struct
     __u8 *macs = (__u8 *)&route->macs_head;
     __builtin_memcpy(macs, fib.dmac, ETH_ALEN);
     __builtin_memcpy(macs + ETH_ALEN, fib.smac, ETH_ALEN);
-    route->owner = query->owner;
-    route->period = route_period(query->now);
+    route->stamp = query->stamp;
     route_pick_port(&SLOT(plans, query->plan)->devices, route, fib.ifindex,
                     context->ingress_ifindex);
     note_neighbour(&hop, fib.ifindex, v6);

@@ -13,141 +13,163 @@
 /* These stand where a verdict would. */
 #define TAKE(way) (-(int)(way))
 #define TAKE_LONG_WAY_TRACKED TAKE(WAY_COUNT)
+#define FORWARD (TAKE_LONG_WAY_TRACKED - 1)
+#define NO_FLOW (FORWARD - 1)
+#define NOT_BARE (NO_FLOW - 1)
 
 /* Clients are too many for their routes to stay known, so for a reply this is no rare case. */
 INLINE bool learns_route(struct xdp_md *context, const struct leg *leg, const struct packet *p)
 {
-    struct route_query query = route_query_for(p, 0);
+    struct route_query query = route_query_for(p, leg->stamp, 0);
 
     return route_learn(context, leg->route, &query) == ROUTE_FOUND;
 }
 
-INLINE int shortcut_send(struct xdp_md *context, struct frame frame, const struct packet *p,
-                         struct leg *leg, enum mode mode)
+/* A packet that is ours, with what has been looked up for it. */
+struct arrival {
+    struct xdp_md *context;
+    struct frame frame;
+    const struct endpoint_slot *named;
+    struct own own;
+};
+
+INLINE int shortcut_send(const struct arrival *at, const struct packet *p, enum mode mode)
 {
-    void *header = frame.data + ETH_HLEN;
+    void *header = frame_at(at->frame, p->l3, ip_header_size(p->v6));
 
     if (mode == MODE_LOCAL)
-        return steer(p, leg->own.rows);
+        return steer(p, at->own.counters);
     if (mode == MODE_NAT && unlikely(!flow_die(p->state)))
         return XDP_PASS;
-    leg_follow(leg, p, mode);
-    bool routed = likely(leg_is_routed(context, leg, p, p->v6)) ||
-                  (leg->is_reply && learns_route(context, leg, p));
+    struct leg leg = leg_of(at->context, p, at->own, at->named, mode, p->from_server);
+    bool routed = likely(leg_is_routed(at->context, &leg, p, p->v6)) ||
+                  (p->from_server && learns_route(at->context, &leg, p));
 
-    if (likely(routed && !is_out_of_hops(leg, header, p->v6)))
-        return leg_send(context, frame, leg, p, header, p->v6, false);
-    leg->own.state->tracked = (struct flow){p->key, p->state};
+    if (likely(routed && header && !is_out_of_hops(&leg, header, p->v6)))
+        return leg_send(at->context, at->frame, &leg, p, header, p->v6,
+                        at->frame.has_vlans && leg.route->vlan);
+    at->own.state->tracked = (struct flow){p->key, p->state};
     return TAKE_LONG_WAY_TRACKED;
 }
 
-INLINE int shortcut_send_request(struct xdp_md *context, struct frame frame, const struct packet *p,
-                                 struct leg *leg)
+INLINE int shortcut_forward(const struct arrival *at, const struct packet *p)
 {
-    if (flow_mode(p->state) == MODE_TUNNEL)
-        return shortcut_send(context, frame, p, leg, MODE_TUNNEL);
-    if (flow_mode(p->state) == MODE_NAT)
-        return shortcut_send(context, frame, p, leg, MODE_NAT);
-    if (flow_mode(p->state) == MODE_DIRECT)
-        return shortcut_send(context, frame, p, leg, MODE_DIRECT);
-    return shortcut_send(context, frame, p, leg, MODE_LOCAL);
+    if (p->from_server || flow_is_in(p->state, MODE_NAT))
+        return shortcut_send(at, p, MODE_NAT);
+    if (flow_is_in(p->state, MODE_TUNNEL))
+        return shortcut_send(at, p, MODE_TUNNEL);
+    if (flow_is_in(p->state, MODE_DIRECT))
+        return shortcut_send(at, p, MODE_DIRECT);
+    return shortcut_send(at, p, MODE_LOCAL);
 }
 
-INLINE int shortcut_bare_in(struct xdp_md *context, struct frame frame, struct packet *p,
-                            struct leg *leg, enum mode mode)
+INLINE struct flow *peek_for(struct packet *p, struct flow_notes **notes)
 {
-    bool udp = p->protocol == IPPROTO_UDP;
-    /* Where replies are not seen, an ACK may stand for the answer. */
-    __u64 judged =
-        FLOW_COURSE | FLOW_MODE | FLOW_TWIN | (udp || mode == MODE_NAT ? 0 : FLOW_PENDING);
+    struct ip client = client_address(p);
 
-    if (udp && (mode == MODE_NAT || mode == MODE_LOCAL))
-        return TAKE(WAY_STEPPING);
-    if (unlikely(!peek_at_home(p, &p->source, p->v6, false)))
-        return TAKE(WAY_LONG);
-    if (unlikely((p->state & judged) != (FLOW_OPEN | flow_identity(0, 0, mode))))
-        return TAKE(WAY_STEPPING);
-    leg->barred = udp ? ROUTE_TO_DOWN_TARGET : 0;
-    int verdict = shortcut_send(context, frame, p, leg, mode);
-    /* Nothing has changed yet, and that way looks at the target itself. */
-    return verdict == TAKE_LONG_WAY_TRACKED ? TAKE(WAY_STEPPING) : verdict;
+    return peek_at_home(p, &client, p->v6, p->from_server, notes);
 }
 
-/* For a packet that may need nothing but the flow's die: a bare ACK, or a datagram one way. */
-INLINE int shortcut_bare(struct xdp_md *context, struct frame frame, struct packet *p,
-                         const struct endpoint_slot *dialled, struct own own)
+INLINE bool leaves_its_target(const struct packet *p)
 {
-    struct leg leg = leg_begin(own, p, dialled, false);
-    __u8 mode = frontend_of(p)->mode;
-
-    if (mode == MODE_TUNNEL)
-        return shortcut_bare_in(context, frame, p, &leg, MODE_TUNNEL);
-    if (mode == MODE_NAT)
-        return shortcut_bare_in(context, frame, p, &leg, MODE_NAT);
-    if (mode == MODE_DIRECT)
-        return shortcut_bare_in(context, frame, p, &leg, MODE_DIRECT);
-    return shortcut_bare_in(context, frame, p, &leg, MODE_LOCAL);
+    return p->protocol == IPPROTO_UDP && !p->from_server && unlikely(target_is_down(p->state));
 }
 
-INLINE int shortcut_request(struct xdp_md *context, struct frame frame, struct packet *p,
-                            const struct endpoint_slot *dialled, struct own own)
+INLINE int shortcut_plain_step(struct arrival *at, struct packet *p)
 {
-    if (unlikely(!parse_segment(frame, p)))
-        return TAKE(WAY_LONG);
-    struct leg leg = leg_begin(own, p, dialled, false);
-    fetch_notes(p);
-    struct flow *flow = flow_at_home(p, &p->source, p->v6, false);
-
-    if (unlikely(!flow || (p->protocol == IPPROTO_UDP && target_is_down(p->state))))
-        return TAKE(WAY_LONG);
-    if (unlikely(!is_mid_stream(p) || !track_plain_request(p, dialled)) &&
-        !take_step(p, flow, own, p->state, false))
-        return TAKE(WAY_LONG);
-    return shortcut_send_request(context, frame, p, &leg);
-}
-
-INLINE int shortcut_reply(struct xdp_md *context, struct frame frame, struct packet *p,
-                          const struct endpoint_slot *target, struct own own)
-{
-    if (unlikely(!parse_segment(frame, p)))
-        return TAKE(WAY_LONG);
-    struct leg leg = leg_begin(own, p, target, true);
-    fetch_notes(p);
-    struct flow *flow = flow_at_home(p, &p->destination, p->v6, true);
+    struct flow_notes *notes;
+    struct flow *flow = peek_for(p, &notes);
 
     if (unlikely(!flow))
-        return TAKE(WAY_LONG);
-    if (unlikely(!is_mid_stream(p) || !track_plain_reply(p)) &&
-        !take_step(p, flow, own, p->state, false))
-        return TAKE(WAY_LONG);
-    return shortcut_send(context, frame, p, &leg, MODE_NAT);
+        return NO_FLOW;
+    if (unlikely(!takes_plain_steps(p->state) || leaves_its_target(p)))
+        return TAKE(WAY_STEPPING);
+    p->now = bpf_jiffies64();
+    parse_contents(at->frame, p);
+    bool taken;
+
+    if (p->from_server || !misses_replies(p->state))
+        taken = take_plain_step(p, flow, notes, at->own, at->named, false);
+    else
+        taken = take_plain_step(p, flow, notes, at->own, at->named, true);
+    return likely(taken) ? FORWARD : TAKE(WAY_LONG);
 }
 
-INLINE int shortcut_open(struct xdp_md *context, struct frame frame, struct packet *p,
-                         const struct endpoint_slot *dialled, struct own own)
+INLINE int shortcut_bare(struct arrival *at, struct packet *p)
 {
-    struct service service = service_of(p);
+    /* A datagram does not say whether it is a flow's first, which would need the notes too. */
+    bool udp = p->protocol == IPPROTO_UDP;
+
+    if (udp && at->own.state->datagram_was_new)
+        fetch_notes(p);
+    if (unlikely(!peek_for(p, NULL)))
+        return NO_FLOW;
+    if (udp)
+        at->own.state->datagram_was_new = false;
+    return likely(is_bare(p) && !leaves_its_target(p)) ? FORWARD : NOT_BARE;
+}
+
+INLINE int shortcut_open(struct arrival *at, struct packet *p)
+{
     struct parts home;
 
     if (unlikely(!find_home(&home, p)))
         return TAKE(WAY_LONG);
-    if (likely(!own.state->flooded))
+    if (likely(!at->own.state->flooded))
         fetch_other_parts(home, p->v6);
+    struct service service = service_of(p);
+
     OPAQUE(service.plan);
     OPAQUE(service.frontend);
-    if (unlikely(!is_plainly_new(p, home) || !parse_segment(frame, p) || p->payload ||
-                 !service.frontend->member_count))
+    if (unlikely(!is_plainly_new(p, home) || !service.frontend->member_count))
         return TAKE(WAY_LONG);
-    p->flags = TCP_SYN; /* known already, but now to the compiler too */
-    enum outcome outcome = screen(context, frame, p, service);
+    p->now = bpf_jiffies64();
+    enum outcome outcome = screen(at->context, at->frame, p, service);
     if (likely(outcome == GO_ON)) {
-        bool flood = note_stranger(own.state, p->now);
+        bool flood = note_stranger(at->own.state, p->now);
 
         place(p, service, flood ? PLACE_BY_HASH : PLACE_BY_POLICY_QUICKLY);
-        outcome = admit(p, own, home, flood, (struct company){});
+        parse_contents(at->frame, p);
+        outcome = admit(p, at->own, home, flood, (struct company){});
     }
     if (unlikely(outcome != GO_ON))
         return outcome == LEAVE ? XDP_PASS : XDP_DROP;
-    struct leg leg = leg_begin(own, p, dialled, false);
-    return shortcut_send_request(context, frame, p, &leg);
+    return FORWARD;
+}
+
+INLINE int shortcut_syn(struct arrival *at, struct packet *p)
+{
+    p->flags = TCP_SYN;
+    if (unlikely(p->from_server || p->payload))
+        return TAKE(WAY_LONG);
+    return shortcut_open(at, p);
+}
+
+/* For a plain ACK, with or without data, or a datagram. */
+INLINE int shortcut_mid_stream(struct arrival *at, struct packet *p)
+{
+    p->flags = TCP_ACK;
+    int verdict = may_be_bare(at->frame, p) ? shortcut_bare(at, p) : NOT_BARE;
+
+    if (verdict == NOT_BARE)
+        verdict = shortcut_plain_step(at, p);
+    if (likely(verdict != NO_FLOW))
+        return verdict;
+    if (p->protocol != IPPROTO_UDP || p->from_server)
+        return TAKE(WAY_LONG);
+    at->own.state->datagram_was_new = true;
+    return shortcut_open(at, p);
+}
+
+INLINE int shortcut_step(struct arrival *at, struct packet *p)
+{
+    struct flow_notes *notes;
+    struct flow *flow = peek_for(p, &notes);
+
+    if (unlikely(!flow || !p->state || p->state & FLOW_TWIN || leaves_its_target(p)))
+        return TAKE(WAY_LONG);
+    p->now = bpf_jiffies64();
+    parse_flags(at->frame, p);
+    parse_contents(at->frame, p);
+    return take_step(p, flow, notes, at->own, p->state, false) ? FORWARD : TAKE(WAY_LONG);
 }

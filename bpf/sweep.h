@@ -7,6 +7,7 @@
 enum {
     CLOCK_SINCE_BOOT = 1,
     CREDIT_RETURNS_PER_SECOND = 50,
+    ROUTE_PERIODS_PER_SECOND = 5,
     MOST_CPUS = 1 << 16,
 };
 
@@ -154,6 +155,10 @@ static int sweep_slice(void *map, const __u32 *key, struct sweeper *own)
     if (now - sweep_status.credits_returned >= seconds(1) / CREDIT_RETURNS_PER_SECOND) {
         sweep_status.credits_returned = now;
         bpf_loop(MOST_CPUS, return_credits_of, &now, 0);
+    }
+    if (now - sweep_status.routes_ended >= seconds(1) / ROUTE_PERIODS_PER_SECOND) {
+        sweep_status.routes_ended = now;
+        end_route_period();
     }
     bpf_loop(settings.sweep_buckets, expire_next, &now, 0);
     if (settings.empties_other)

@@ -13,22 +13,34 @@ enum {
 /* `entry` is the endpoint that the client dialled, or 0 if the packet does not say. */
 INLINE void set_key(struct packet *p, const struct ip *client, __be16 port, __u32 entry, bool v6)
 {
-    __u64 key = hash_fold(client, v6, settings.seed) | (__u64)port << FLOW_KEY_PORT_SHIFT;
+    __u64 key = hash_fold(client, v6, v6 ? settings.seed : 0) | (__u64)port << FLOW_KEY_PORT_SHIFT;
 
     p->hash = client_hash(key);
     p->key = key | (__u64)(__u16)entry << FLOW_KEY_ENDPOINT_SHIFT;
+    /* All else waits for these, so the compiler must not put them off. */
+    OPAQUE(p->hash);
+    OPAQUE(p->key);
+}
+
+INLINE __u64 home_bucket(__u64 hash, bool other)
+{
+    return hash * (other ? settings.other_buckets : settings.buckets) >> 32;
 }
 
 INLINE __u32 home_slot(__u64 hash, bool other)
 {
-    if (other)
-        return (__u32)(hash * settings.other_buckets >> 32) * BUCKET_WAYS | SLOT_IN_OTHER;
-    return (__u32)(hash * settings.buckets >> 32) * BUCKET_WAYS;
+    return (__u32)home_bucket(hash, other) * BUCKET_WAYS | (other ? SLOT_IN_OTHER : 0);
+}
+
+INLINE union bucket *own_bucket_at(enum table_part part, __u64 index)
+{
+    return array_at(&flows,
+                    part == PART_FLOWS ? index : part * table_buckets(settings.buckets) + index);
 }
 
 INLINE union bucket *own_bucket(enum table_part part, __u32 slot)
 {
-    return array_at(&flows, part * table_buckets(settings.buckets) + slot / BUCKET_WAYS);
+    return own_bucket_at(part, slot / BUCKET_WAYS);
 }
 
 INLINE union bucket *bucket_at(enum table_part part, __u32 slot)
@@ -91,17 +103,37 @@ INLINE bool flow_fits(const struct packet *p, __u64 key, __u64 state, bool nat_r
     return key == p->key;
 }
 
-INLINE struct flow *peek_in(struct packet *p, __u32 home, const struct ip *client, bool v6,
-                            bool nat_reply)
+/* The parts of a bucket. */
+struct parts {
+    union bucket *flows, *notes, *clients;
+};
+
+/* Starts its line on the way from memory, so that several are awaited at once. */
+INLINE union bucket *fetch_bucket(enum table_part part, __u64 index)
 {
-    union bucket *clients = v6 ? own_bucket(PART_CLIENTS, home) : NULL;
-    union bucket *bucket = own_bucket(PART_FLOWS, home);
+    union bucket *bucket = own_bucket_at(part, index);
+
+    if (likely(bucket))
+        (void)READ_ONCE(bucket->notes[0].expires);
+    return bucket;
+}
+
+INLINE struct flow *peek_in(struct packet *p, __u64 index, const struct ip *client, bool v6,
+                            bool nat_reply, struct flow_notes **notes)
+{
+    union bucket *noted = notes ? fetch_bucket(PART_NOTES, index) : NULL;
+
+    if (unlikely(notes && !noted))
+        return NULL;
+    union bucket *bucket = own_bucket_at(PART_FLOWS, index);
+
+    if (unlikely(!bucket))
+        return NULL;
+    union bucket *clients = v6 ? fetch_bucket(PART_CLIENTS, index) : bucket;
     __u64 mask = nat_reply ? FLOW_KEY_CLIENT : ~0ULL;
 
-    if (unlikely(!bucket || (v6 && !clients)))
+    if (unlikely(!clients))
         return NULL;
-    if (v6)
-        (void)READ_ONCE(clients->clients[0].word[0]);
     __u64 way = way_holds(bucket, 1, p->key, mask) | way_holds(bucket, 2, p->key, mask) << 1 |
                 -way_holds(bucket, 3, p->key, mask);
     way = masked(way, BUCKET_WAYS);
@@ -113,26 +145,35 @@ INLINE struct flow *peek_in(struct packet *p, __u32 home, const struct ip *clien
     if (unlikely(!flow_fits(p, key, state, nat_reply) ||
                  (v6 && !ip_equal(&clients->clients[way], client, true))))
         return NULL;
-    p->slot = (int)(home + way);
+    if (notes)
+        *notes = &noted->notes[way];
+    p->slot = (int)(index * BUCKET_WAYS + way);
     p->key = key;
     p->state = state;
     return flow;
 }
 
-/* Sets the packet's slot, key and state. The flow may have ended, or be the wrong twin. */
-INLINE struct flow *peek_at_home(struct packet *p, const struct ip *client, bool v6, bool nat_reply)
+/*
+ * Sets the packet's slot, key and state, and `notes` unless that is NULL. The flow may have ended,
+ * or be the wrong twin.
+ */
+INLINE struct flow *peek_at_home(struct packet *p, const struct ip *client, bool v6, bool nat_reply,
+                                 struct flow_notes **notes)
 {
-    __u32 home = home_slot(p->hash, false);
-    struct flow *flow = peek_in(p, home, client, v6, nat_reply);
+    __u64 home = home_bucket(p->hash, false);
+    struct flow *flow = peek_in(p, home, client, v6, nat_reply, notes);
 
-    return likely(flow) ? flow : peek_in(p, home + BUCKET_WAYS, client, v6, nat_reply);
+    /* Many datagrams have no flow yet, and should not wait for another bucket to learn that. */
+    if (likely(flow) || (p->protocol == IPPROTO_UDP && !may_have_spilled(p->hash)))
+        return flow;
+    return peek_in(p, home + 1, client, v6, nat_reply, notes);
 }
 
 /* The common case, without a call. */
 INLINE struct flow *flow_at_home(struct packet *p, const struct ip *client, bool v6, bool nat_reply)
 {
     __u64 key = p->key;
-    struct flow *flow = peek_at_home(p, client, v6, nat_reply);
+    struct flow *flow = peek_at_home(p, client, v6, nat_reply, NULL);
 
     if (likely(flow && p->state && !(p->state & FLOW_TWIN)))
         return flow;
@@ -140,11 +181,6 @@ INLINE struct flow *flow_at_home(struct packet *p, const struct ip *client, bool
     p->state = 0;
     return NULL;
 }
-
-/* The parts of a bucket, which a new flow needs all at once. */
-struct parts {
-    union bucket *flows, *notes, *clients;
-};
 
 INLINE bool find_parts(struct parts *parts, __u32 slot, bool v6)
 {

@@ -4,52 +4,57 @@
 #include "count.h"
 #include "lanes.h"
 
-INLINE void count_connection(__u64 state, bool is_new, union counter_row *rows)
+INLINE void count_connection(__u64 state, bool is_new, void *counts)
 {
     __sync_fetch_and_add(&SLOT(loads, flow_die(state))->connections, 1);
     if (is_new)
-        row_in(rows, flow_die(state))->die.connections++;
+        row_in(counts, flow_die(state))->die.connections++;
 }
 
 /* For a slot that the caller has claimed and filled. */
-INLINE void flow_begin(struct flow *flow, __u64 state, __u32 epoch, union counter_row *rows)
+INLINE void flow_begin(struct flow *flow, __u64 state, __u32 epoch, void *counts)
 {
     __sync_lock_test_and_set(&flow->state, state);
     if (state & FLOW_PENDING)
         lane_enter(SLOT(loads, flow_die(state)), state, epoch);
     if (flow_is_counted(state))
-        count_connection(state, true, rows);
+        count_connection(state, true, counts);
 }
 
 /*
- * `epoch` is the whole of the one that `next` names, if that is new. Ending a flow takes no `rows`,
- * and a CPU that is not busy has no `credits`.
+ * For a change within a phase. `epoch` is the whole of the one that `next` names, if that is new.
+ * A CPU that is not busy has no `credits`.
  */
-INLINE bool flow_change(struct flow *flow, __u64 old, __u64 next, __u32 epoch,
-                        union counter_row *rows, struct credits *credits)
+INLINE bool flow_swap(struct flow *flow, __u64 old, __u64 next, __u32 epoch,
+                      struct credits *credits)
 {
-    struct die_load *load = SLOT(loads, flow_die(old));
-
     if (unlikely(__sync_val_compare_and_swap(&flow->state, old, next) != old))
         return false;
-    if ((old ^ next) & FLOW_PENDING) {
-        if (next & FLOW_PENDING && !(credits && credit_spend(credits, next)))
-            lane_enter(load, next, epoch);
-        if (old & FLOW_PENDING && !(credits && credit_earn(credits, old)))
-            lane_leave(load, old);
-    }
-    if (likely(!((old ^ next) & FLOW_PHASE)) || flow_is_counted(old) == flow_is_counted(next))
+    if (!((old ^ next) & FLOW_PENDING))
         return true;
-    if (flow_is_counted(next))
-        count_connection(next, (old & FLOW_PHASE) != FLOW_CLOSED, rows);
-    else
-        __sync_fetch_and_add(&load->connections, -1);
+    if (next & FLOW_PENDING && !(credits && credit_spend(credits, next)))
+        lane_enter(SLOT(loads, flow_die(old)), next, epoch);
+    if (old & FLOW_PENDING && !(credits && credit_earn(credits, old)))
+        lane_leave(SLOT(loads, flow_die(old)), old);
     return true;
+}
+
+/* Must follow a swap that changed the phase. Ending a flow takes no `counts`. */
+INLINE void count_new_phase(__u64 old, __u64 next, void *counts)
+{
+    if (flow_is_counted(old) == flow_is_counted(next))
+        return;
+    if (flow_is_counted(next))
+        count_connection(next, (old & FLOW_PHASE) != FLOW_CLOSED, counts);
+    else
+        __sync_fetch_and_add(&SLOT(loads, flow_die(old))->connections, -1);
 }
 
 INLINE __u64 client_hash(__u64 key)
 {
-    return hash_mix(hash_mix(key & FLOW_KEY_CLIENT, settings.seed), settings.seed) >> 32;
+    __u64 seed = settings.seed;
+
+    return hash_mix(hash_mix(key & FLOW_KEY_CLIENT, seed), seed) >> 32;
 }
 
 INLINE void count_spill(__u32 hash, __s64 change)
@@ -80,8 +85,9 @@ INLINE void flow_vacate(struct flow *flow, __u64 last_state)
 /* Frees the slot, if the flow is still as the caller saw it. */
 GLOBAL int flow_release(struct flow *flow, __u64 state)
 {
-    if (!flow || !state || state & FLOW_MOVING || !flow_change(flow, state, 0, 0, NULL, NULL))
+    if (!flow || !state || state & FLOW_MOVING || !flow_swap(flow, state, 0, 0, NULL))
         return false;
+    count_new_phase(state, 0, NULL);
     flow_vacate(flow, state);
     return true;
 }

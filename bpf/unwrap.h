@@ -26,8 +26,7 @@ INLINE bool is_from_front_box(struct xdp_md *context, const struct packet *outer
         find_endpoint(inner, &inner->destination, endpoint_tag(0, PROTOCOL_UNWRAP, inner->v6));
 
     return entry && filter_admits(outer, FILTER_TUNNELS, (__u16)entry) &&
-           is_addressed_to_us(context, outer) &&
-           (!settings.vlans || routed_ingress(outer->plan, context->ingress_ifindex, outer->vlan));
+           is_addressed_to_us(context, outer) && is_on_our_vlan(context, outer);
 }
 
 /* Takes the outer header off a packet that a front box wrapped, and leaves any other alone. */

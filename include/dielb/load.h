@@ -76,9 +76,7 @@ DIELB_INLINE __u64 load_pending(const volatile struct die_load *load, struct epo
 
 DIELB_INLINE int flow_is_pending(__u64 state, struct epochs now)
 {
-    __u32 epoch = state >> FLOW_EPOCH_SHIFT;
-
     if (state & FLOW_PENDING_FULLY)
-        return ((now.full - epoch) & FLOW_EPOCH_MASK) < FULL_LANES;
-    return state & FLOW_PENDING_BRIEFLY && ((now.brief - epoch) & FLOW_EPOCH_MASK) < BRIEF_LANES;
+        return ((now.full - state) & FLOW_EPOCH) < FULL_LANES;
+    return state & FLOW_PENDING_BRIEFLY && ((now.brief - state) & FLOW_EPOCH) < BRIEF_LANES;
 }

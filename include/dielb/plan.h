@@ -87,6 +87,17 @@ struct devices {
     struct port ports[PORT_SLOTS];
 };
 
+/* A bit for each value of an address's first 16 bits. */
+struct blocks {
+    __u64 bits[BLOCK_COUNT / 64];
+};
+
+/* Clients that only a default route leads to. Replies to them all can share one cached route. */
+struct gateway_clients {
+    __u64 until_period;      /* the daemon keeps moving it, while it knows of no change of routes */
+    struct blocks blocks[2]; /* for each family */
+};
+
 /* Built aside and switched to in one store. */
 struct plan {
     __u64 index_seed;
@@ -94,12 +105,14 @@ struct plan {
     __u32 filter_generation;
     __u32 frontend_count;
     __u32 assigns_by_lookup; /* some listener is one that a SOCKMAP can't hold */
-    /* A bit for each family and first 16 bits that some `deny` touches. It spares most lookups. */
-    __u64 denied_blocks[2][BLOCK_COUNT / 64];
+    /* For each family, those that some `deny` touches. They spare most lookups. */
+    struct blocks denied_blocks[2];
     struct devices devices;
     __u32 index[INDEX_SLOTS];
     struct frontend frontends[FRONTEND_SLOTS];
     struct member members[PAIR_SLOTS + MAX_DIES_PER_SERVICE]; /* so any position is in bounds */
+    /* Each frontend's dies twice over, so that a contest may begin at any of them. */
+    __u16 contestants[2 * (PAIR_SLOTS + MAX_DIES_PER_SERVICE)];
     __u16 targets[PAIR_SLOTS];
 };
 

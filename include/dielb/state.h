@@ -5,7 +5,7 @@
 #include "dielb/hash.h"
 
 enum {
-    STATE_VERSION = 2,
+    STATE_VERSION = 3,
     /* Services and dies share one range of ids, accounts. 0 belongs to neither. */
     ACCOUNT_SLOTS = 32768,
     ENDPOINT_SLOTS = 65536,
@@ -46,39 +46,63 @@ struct cpu_set {
     __u16 list[CPU_SLOTS];
 };
 
+struct volume {
+    __u64 packets, bytes;
+};
+
 struct die_counters {
-    __u64 packets_in, bytes_in, packets_out, bytes_out;
     __u64 connections, requests, resets, response_us;
     __u64 responses[RESPONSE_BUCKETS];
 };
 
-enum {
-    ROW_WORDS = 24
-};
-
-/* Each CPU has a row for each account. A last set of rows holds what a smaller map had counted. */
 union counter_row {
     struct die_counters die;
     __u64 fallbacks[FALLBACK_COUNT];
-    __u64 words[ROW_WORDS];
 };
 
-_Static_assert(sizeof(union counter_row) == 192, "three cache lines");
+/*
+ * Each CPU has a set of counters, and a last set holds what a smaller map had counted. A set holds
+ * each part for all accounts, then the next, so that what every packet writes takes little cache.
+ */
+enum counter_part {
+    COUNTERS_IN, /* these two are volumes */
+    COUNTERS_OUT,
+    COUNTERS_ROW,
+    COUNTER_PARTS
+};
+
+enum {
+    ACCOUNT_COUNTERS_SIZE = 2 * sizeof(struct volume) + sizeof(union counter_row)
+};
+
+DIELB_INLINE __u64 counter_size(enum counter_part part)
+{
+    return part == COUNTERS_ROW ? sizeof(union counter_row) : sizeof(struct volume);
+}
+
+DIELB_INLINE __u64 counter_offset(__u64 accounts, enum counter_part part, __u64 account)
+{
+    return accounts * part * sizeof(struct volume) + account * counter_size(part);
+}
 
 /* One per CPU, with room for the lists to grow. */
 struct totals {
     __u64 drops[32], events[32];
 };
 
-/* Written by the sweeper, but for `trace_until_ns`. */
+/* The first line is read by packets, and seldom written. The sweeper writes the second. */
 struct sweep_status {
+    __u64 route_period; /* grows by NEXT_ROUTE_PERIOD, and every CPU then learns its routes again */
     __u64 trace_until_ns;
+    __u64 padding[6];
     __u32 jiffies_offset; /* jiffies less the monotonic clock in jiffies */
     __u32 cursor;
-    __u32 move_cursor, move_left; /* of the pass under way over the other table */
-    __u32 emptied_buckets;        /* the other table's size, once a pass found it empty */
-    __u32 credits_returned;       /* jiffies */
+    __u32 move_cursor, move_left;         /* of the pass under way over the other table */
+    __u32 emptied_buckets;                /* the other table's size, once a pass found it empty */
+    __u32 credits_returned, routes_ended; /* jiffies */
 };
+
+#define NEXT_ROUTE_PERIOD (1ULL << 32)
 
 /* A health check's socket, registered so that it takes the path that clients take. */
 struct probe_key {

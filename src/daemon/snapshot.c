@@ -14,8 +14,10 @@ static void read_account(const struct model *model, uint16_t id, struct snapshot
     struct reading_load load = readings_load(model->dataplane, id, account->pending_timeout_ms,
                                              readings_now(model->dataplane));
     union counter_row sum;
+    struct volume received, sent;
 
     readings_counters(model->dataplane, id, &sum);
+    readings_volume(model->dataplane, id, &received, &sent);
     *out = (struct snapshot_die){
         .name = account->name,
         .by_hand = account->by_hand,
@@ -24,10 +26,10 @@ static void read_account(const struct model *model, uint16_t id, struct snapshot
         .connections_total = sum.die.connections,
         .requests_total = sum.die.requests,
         .resets_total = sum.die.resets,
-        .packets_in_total = sum.die.packets_in,
-        .bytes_in_total = sum.die.bytes_in,
-        .packets_out_total = sum.die.packets_out,
-        .bytes_out_total = sum.die.bytes_out,
+        .packets_in_total = received.packets,
+        .bytes_in_total = received.bytes,
+        .packets_out_total = sent.packets,
+        .bytes_out_total = sent.bytes,
         .checks_passed_total = account->checks_passed,
         .checks_failed_total = account->checks_failed,
         .response_ns_total = sum.die.response_us * 1000,

@@ -7,6 +7,7 @@
 #include "daemon/judge.h"
 #include "daemon/wiring.h"
 #include "dataplane/readings.h"
+#include "dataplane/routes.h"
 #include "host/neighbour.h"
 #include "host/watch.h"
 
@@ -128,6 +129,7 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events)
     balancer_pump_traces(balancer);
     follow_host(balancer, now_ms);
     resize(balancer, now_ms);
+    routes_maintain(model->dataplane, now_ms);
     if (reclaim_step(&balancer->reclaim, &model->roster, now_ms))
         publish_now(balancer);
     if (is_due(balancer, ALARM_INTERVAL_MS))
@@ -156,6 +158,7 @@ static void on_host_event(struct ev_loop *loop, ev_io *watcher, int events)
     (void)loop;
     (void)events;
     balancer->host_changes |= host_watch_drain(watcher->fd);
+    routes_doubt(balancer->model.dataplane);
 }
 
 static void start_timer(struct balancer *balancer, ev_timer *timer,

@@ -15,6 +15,7 @@
 
 #include "base/memory.h"
 #include "dataplane/publish.h"
+#include "dataplane/routes.h"
 #include "dataplane/sizing.h"
 
 enum {
@@ -109,14 +110,9 @@ void dataplane_abandon(struct dataplane *dataplane)
     *change = (struct change){0};
 }
 
-/* What the old map counted goes to each account's spare row in the new one. */
 static void carry_counters(const struct dataplane *dataplane)
 {
-    const struct mapping *from = &dataplane->maps[SHARED_COUNTERS];
-    const struct mapping *to = &dataplane->change.maps[SHARED_COUNTERS];
-
-    for (uint32_t id = 0; to->memory != from->memory && id < counters_accounts(from); id++)
-        counters_sum(from, id, counters_row(to, to->entries - 1, id));
+    counters_carry(&dataplane->maps[SHARED_COUNTERS], &dataplane->change.maps[SHARED_COUNTERS]);
 }
 
 static struct store_path table_name(const struct mapping *table)
@@ -221,13 +217,24 @@ static int take_over(struct dataplane *dataplane, struct error *error)
     return code;
 }
 
+static int publish_draft(struct dataplane *dataplane, struct instance *instance,
+                         const struct draft *draft, struct error *error)
+{
+    int code = publish(instance, draft, &dataplane->devices,
+                       dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
+
+    /* Routes hold copies of what the plan and the endpoints say. */
+    routes_end_period(dataplane);
+    return code;
+}
+
 static int finish_change(struct dataplane *dataplane, struct error *error)
 {
     struct change *change = &dataplane->change;
 
     dataplane_describe_devices(dataplane, &change->needs);
-    int code = publish(change->instance ? change->instance : dataplane->instance, dataplane->draft,
-                       &dataplane->devices, dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
+    int code =
+        publish_draft(dataplane, change->instance ?: dataplane->instance, dataplane->draft, error);
     if (code == 0) {
         carry_counters(dataplane);
         code = pin_new_maps(dataplane, error) ?: stop_moving_flows(dataplane, error);
@@ -264,8 +271,7 @@ int dataplane_publish(struct dataplane *dataplane, struct draft *draft, struct e
     int code = 0;
 
     if (!draft_equal(draft, dataplane->draft))
-        code = publish(dataplane->instance, draft, &dataplane->devices,
-                       dataplane_memory(dataplane, SHARED_ENDPOINTS), error);
+        code = publish_draft(dataplane, dataplane->instance, draft, error);
     if (code < 0)
         draft_free(draft);
     else

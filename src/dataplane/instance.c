@@ -83,16 +83,31 @@ static int load(struct programs *programs, struct mapping shared[SHARED_COUNT], 
     return code;
 }
 
+static void choose_shortcuts(struct programs *programs, bool vlans)
+{
+    bpf_program__set_autoload(programs->progs.dielb_xdp, !vlans);
+    bpf_program__set_autoload(programs->progs.dielb_stepping, !vlans);
+    bpf_program__set_autoload(programs->progs.dielb_xdp_vlan, vlans);
+}
+
+static int first_way(const struct programs *programs)
+{
+    return bpf_program__fd(programs->rodata->settings.vlans ? programs->progs.dielb_xdp_vlan
+                                                            : programs->progs.dielb_xdp);
+}
+
 static int join_ways(const struct programs *programs, struct error *error)
 {
-    int ways[] = {[WAY_FIRST] = bpf_program__fd(programs->progs.dielb_xdp),
+    int ways[] = {[WAY_FIRST] = first_way(programs),
                   [WAY_STEPPING] = bpf_program__fd(programs->progs.dielb_stepping),
                   [WAY_UNWRAPPING] = bpf_program__fd(programs->progs.dielb_unwrapping),
                   [WAY_LONG] = bpf_program__fd(programs->progs.dielb_long_way)};
     int code = 0;
 
-    for (uint32_t i = 0; i < WAY_COUNT && code == 0; i++)
-        code = bpf_map_update_elem(bpf_map__fd(programs->maps.ways), &i, &ways[i], BPF_ANY);
+    for (uint32_t i = 0; i < WAY_COUNT && code == 0; i++) {
+        if (ways[i] >= 0)
+            code = bpf_map_update_elem(bpf_map__fd(programs->maps.ways), &i, &ways[i], BPF_ANY);
+    }
     return code < 0 ? error_system(error, code, "cannot join the XDP programs") : 0;
 }
 
@@ -100,7 +115,7 @@ static void take_handles(struct instance *instance)
 {
     struct programs *programs = instance->programs;
 
-    instance->hooks[HOOK_XDP] = bpf_program__fd(programs->progs.dielb_xdp);
+    instance->hooks[HOOK_XDP] = first_way(programs);
     instance->hooks[HOOK_INGRESS] = bpf_program__fd(programs->progs.dielb_ingress);
     instance->hooks[HOOK_EGRESS] = bpf_program__fd(programs->progs.dielb_egress);
     instance->hooks[HOOK_LOOKUP] = bpf_program__fd(programs->progs.dielb_lookup);
@@ -109,7 +124,7 @@ static void take_handles(struct instance *instance)
     instance->ways = bpf_map__fd(programs->maps.ways);
     instance->plans = programs->bss->plans;
     instance->active_plan = &programs->bss->active_plan;
-    instance->route_generation = &programs->bss->route_generation;
+    instance->gateway_clients = &programs->bss->gateway_clients;
 }
 
 int instance_load(const struct settings *settings, uint32_t hash_tables,
@@ -128,6 +143,7 @@ int instance_load(const struct settings *settings, uint32_t hash_tables,
                                   .neighbours = NO_MAPPING,
                                   .table_contents = NEW_ARRAY(uint64_t, hash_tables)};
     programs->rodata->settings = *settings;
+    choose_shortcuts(programs, settings->vlans);
     bpf_map__set_max_entries(programs->maps.hash_tables, hash_tables);
     bpf_map__set_value_size(programs->maps.counters, shared[SHARED_COUNTERS].value_size);
     bpf_map__set_max_entries(programs->maps.cpu_states, libbpf_num_possible_cpus());

@@ -43,7 +43,8 @@ struct instance {
     int filters;
     int ways; /* the kernel empties this map once nobody has it open or pinned */
     struct plan *plans;
-    uint32_t *active_plan, *route_generation;
+    uint8_t *active_plan;
+    struct gateway_clients *gateway_clients;
     struct mapping hash_tables, neighbours;
 
     /* What was last published, to tell what can stay. */

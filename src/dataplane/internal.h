@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/attach.h"
+#include "dataplane/counters.h"
 #include "dataplane/dataplane.h"
 #include "dataplane/readings.h"
 
@@ -38,6 +39,7 @@ struct dataplane {
     struct change change;
     struct ring_buffer *traces;
     struct trace_reader trace_reader;
+    uint64_t next_survey_ms;
     uint32_t hz, cpu_slots;
     bool adopted;
 };
@@ -45,18 +47,6 @@ struct dataplane {
 static inline void *dataplane_memory(const struct dataplane *dataplane, enum shared_map map)
 {
     return dataplane->maps[map].memory;
-}
-
-static inline uint32_t counters_accounts(const struct mapping *counters)
-{
-    return counters->value_size / sizeof(union counter_row);
-}
-
-static inline union counter_row *counters_row(const struct mapping *counters, uint32_t cpu,
-                                              uint32_t account)
-{
-    return (union counter_row *)counters->memory + (size_t)cpu * counters_accounts(counters) +
-           account;
 }
 
 static inline uint32_t dataplane_jiffies_in(const struct dataplane *dataplane, uint64_t ms)
@@ -69,5 +59,4 @@ static inline uint32_t dataplane_jiffies_in(const struct dataplane *dataplane, u
 /* A flow table is pinned under its number of buckets, since a resize has two. */
 #define FLOWS_PIN "flows_"
 
-void counters_sum(const struct mapping *counters, uint32_t account, union counter_row *sum);
 void dataplane_describe_devices(struct dataplane *dataplane, const struct dataplane_needs *needs);

@@ -4,11 +4,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/table.h"
+#include "dataplane/blocks.h"
 #include "policy/maglev.h"
 
 enum {
@@ -86,6 +86,7 @@ static void write_members(struct plan *plan, struct frontend *frontend,
                           const struct draft_member *members)
 {
     struct member *written = &plan->members[frontend->first_member];
+    uint16_t *contestants = &plan->contestants[2 * (size_t)frontend->first_member];
     uint32_t unit = 0;
     uint32_t length = 0;
 
@@ -93,6 +94,7 @@ static void write_members(struct plan *plan, struct frontend *frontend,
         unit = common_divisor(unit, members[i].weight);
     for (uint32_t i = 0; i < frontend->member_count; i++) {
         written[i] = members[i].member;
+        contestants[i] = contestants[frontend->member_count + i] = written[i].die;
         length += members[i].weight / (unit ? unit : 1);
         written[i].rotation_end = length;
     }
@@ -230,11 +232,9 @@ static void write_denied_blocks(struct plan *plan, const struct draft *draft)
     memset(plan->denied_blocks, 0, sizeof(plan->denied_blocks));
     for (size_t i = 0; i < draft->filter_count; i++) {
         const struct filter_key *key = &draft->filters[i].key;
-        uint32_t count = BLOCK_COUNT >> MIN(key->bits - FILTER_SCOPE_BITS, 16);
-        uint32_t first = (key->address[0] << 8 | key->address[1]) & -count;
 
-        for (uint32_t at = first; !draft->filters[i].admits && at < first + count; at += 64)
-            plan->denied_blocks[key->v6][at / 64] |= ~0ULL >> (64 - MIN(count, 64)) << at % 64;
+        if (!draft->filters[i].admits)
+            blocks_add(&plan->denied_blocks[key->v6], key->address, key->bits - FILTER_SCOPE_BITS);
     }
 }
 
@@ -281,8 +281,6 @@ int publish(struct instance *instance, const struct draft *draft, const struct d
     if (code < 0)
         return code;
     __atomic_store_n(instance->active_plan, !active, __ATOMIC_SEQ_CST);
-    /* Routes hold copies of what the plan and the endpoints say. */
-    __atomic_add_fetch(instance->route_generation, 1, __ATOMIC_SEQ_CST);
     instance->switched_ms = clock_ms();
     return 0;
 }

@@ -54,23 +54,16 @@ uint32_t readings_turn(const struct dataplane *dataplane, uint16_t service)
     return load_of(dataplane, service)->turn;
 }
 
-void counters_sum(const struct mapping *counters, uint32_t account, union counter_row *sum)
-{
-    union counter_row total = {0};
-
-    for (uint32_t cpu = 0; cpu < counters->entries && account < counters_accounts(counters);
-         cpu++) {
-        const union counter_row *row = counters_row(counters, cpu, account);
-
-        for (int word = 0; word < ROW_WORDS; word++)
-            total.words[word] += row->words[word];
-    }
-    *sum = total;
-}
-
 void readings_counters(const struct dataplane *dataplane, uint16_t account, union counter_row *sum)
 {
-    counters_sum(&dataplane->maps[SHARED_COUNTERS], account, sum);
+    counters_sum(&dataplane->maps[SHARED_COUNTERS], COUNTERS_ROW, account, sum);
+}
+
+void readings_volume(const struct dataplane *dataplane, uint16_t die, struct volume *in,
+                     struct volume *out)
+{
+    counters_sum(&dataplane->maps[SHARED_COUNTERS], COUNTERS_IN, die, in);
+    counters_sum(&dataplane->maps[SHARED_COUNTERS], COUNTERS_OUT, die, out);
 }
 
 void readings_totals(const struct dataplane *dataplane, struct totals *sum)

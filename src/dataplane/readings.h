@@ -17,6 +17,8 @@ uint32_t readings_connections(const struct dataplane *dataplane, uint16_t die);
 /* Changes whenever the service's policy makes a choice. */
 uint32_t readings_turn(const struct dataplane *dataplane, uint16_t service);
 void readings_counters(const struct dataplane *dataplane, uint16_t account, union counter_row *sum);
+void readings_volume(const struct dataplane *dataplane, uint16_t die, struct volume *in,
+                     struct volume *out);
 void readings_totals(const struct dataplane *dataplane, struct totals *sum);
 
 struct reading_flow {

@@ -85,7 +85,7 @@ void sizing_choose_maps(struct dataplane *dataplane)
     if (counters_accounts(&maps[SHARED_COUNTERS]) < MAX(change->needs.accounts, 1)) {
         ask_for(&maps[SHARED_COUNTERS], dataplane->cpu_slots + 1);
         maps[SHARED_COUNTERS].value_size =
-            with_headroom(change->needs.accounts, ACCOUNT_STEP) * sizeof(union counter_row);
+            with_headroom(change->needs.accounts, ACCOUNT_STEP) * ACCOUNT_COUNTERS_SIZE;
     }
     maps[SHARED_TOTALS].entries = maps[SHARED_CPUS].entries = dataplane->cpu_slots;
     maps[SHARED_CREDITS].entries = dataplane->cpu_slots;

@@ -48,12 +48,8 @@ void slots_init_endpoint(struct dataplane *dataplane, uint16_t id, const struct 
 
 void slots_clear_account(struct dataplane *dataplane, uint16_t account)
 {
-    const struct mapping *counters = &dataplane->maps[SHARED_COUNTERS];
-
     ((struct die_load *)dataplane_memory(dataplane, SHARED_LOADS))[account] = (struct die_load){0};
-    /* A later account has its rows in the larger map of a prepared change, which is empty. */
-    for (uint32_t cpu = 0; cpu < counters->entries && account < counters_accounts(counters); cpu++)
-        *counters_row(counters, cpu, account) = (union counter_row){.words = {0}};
+    counters_clear(&dataplane->maps[SHARED_COUNTERS], account);
 }
 
 void slots_set_timeouts(struct dataplane *dataplane, uint16_t id, uint32_t idle_ms,

@@ -62,6 +62,8 @@ static int read_part(struct host *host, netlink_reply_fn *visit, void *context, 
             const int *code = mnl_nlmsg_get_payload(reply);
             return *code < 0 ? *code : 0;
         }
+        if (host->most_replies && ++host->replies > host->most_replies)
+            return -E2BIG;
         if (visit)
             visit(reply, context);
     }
@@ -101,6 +103,22 @@ int netlink_dump(struct host *host, struct netlink_request *request, netlink_rep
             *list = (struct netlink_list){0};
         }
     }
+    return result;
+}
+
+int netlink_dump_briefly(struct netlink_request *request, size_t most, netlink_reply_fn *visit,
+                         struct netlink_list *list)
+{
+    struct host *own;
+    struct error ignored;
+    int result = host_open(&own, &ignored);
+
+    if (!own)
+        return result;
+    own->most_replies = most;
+    request->header.nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+    result = netlink_ask(own, request, visit, list);
+    host_close(own);
     return result;
 }
 

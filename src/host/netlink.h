@@ -9,6 +9,7 @@
 struct host {
     struct mnl_socket *socket;
     uint32_t sequence;
+    size_t replies, most_replies; /* past a limit that is not 0, the handle is of no more use */
 };
 
 struct netlink_request {
@@ -35,6 +36,9 @@ void netlink_note_reply(const struct nlmsghdr *reply, void *found);
 /* Runs a dump into an empty list, which `visit` gets as context. A failure leaves it empty. */
 int netlink_dump(struct host *host, struct netlink_request *request, netlink_reply_fn *visit,
                  struct netlink_list *list);
+/* Adds to the list, on a socket of its own, and gives up with -E2BIG past `most` replies. */
+int netlink_dump_briefly(struct netlink_request *request, size_t most, netlink_reply_fn *visit,
+                         struct netlink_list *list);
 void *netlink_append(struct netlink_list *list, size_t size);
 
 /* These give NULL or `absent` for an attribute that is not there, and take NULL for one. */

@@ -92,6 +92,69 @@ static void a_request_after_a_huge_download_is_followed(void **state)
     play(state, download_scene);
 }
 
+static void a_long_reply_with_no_push_is_followed_to_its_end(void **state)
+{
+    struct peers peers = peers_of(start(state, modes[0]), AF_INET, 1);
+
+    connect_and_ask(&peers);
+    /* Further than a FIN may lie from the last number that was noted. */
+    for (int i = 0; i < 13000; i++)
+        server_sends(&peers, ACK, 1400);
+    client_sends(&peers, ACK | FIN, 0);
+    assert_counts(peers.rig, 1, 0);
+    server_sends(&peers, ACK | FIN, 0);
+    assert_counts(peers.rig, 0, 0);
+}
+
+static void a_datagram_is_pending_until_its_reply(void **state)
+{
+    struct rig *rig = start(state, CONFIG("nat", TWO_DIES, ", protocol: udp"));
+    uint64_t flows = 0, requests = 0;
+
+    EACH_FAMILY(family) {
+        struct peers peers = peers_of(rig, *family, 1);
+
+        peers.protocol = IPPROTO_UDP;
+        unsigned die = client_sends(&peers, 0, 20);
+
+        flows++;
+        for (int i = 0; i < 3; i++) {
+            assert_int_equal(TOTAL(rig, requests_total), ++requests);
+            assert_counts(rig, flows, 1);
+            server_sends(&peers, 0, 20);
+            assert_counts(rig, flows, 0);
+            if (i < 2)
+                assert_int_equal(client_sends(&peers, 0, 20), die);
+        }
+    }
+    assert_int_equal(TOTAL(rig, packets_in_total), requests);
+    assert_int_equal(TOTAL(rig, packets_out_total), requests);
+}
+
+/* So many that some lie beyond their home bucket. */
+static void each_client_of_a_one_way_udp_service_has_one_flow(void **state)
+{
+    enum {
+        CLIENTS = 15000
+    };
+    struct rig *rig = start(state, CONFIG("direct", TWO_DIES, ", protocol: udp"));
+    uint8_t dies[CLIENTS];
+
+    for (uint32_t i = 0; i < 3 * CLIENTS; i++) {
+        uint32_t client = i % CLIENTS;
+        struct peers peers = peers_of(rig, families[client % 2], client);
+
+        peers.protocol = IPPROTO_UDP;
+        unsigned die = client_sends(&peers, 0, 20);
+
+        if (i < CLIENTS)
+            dies[client] = die;
+        assert_int_equal(die, dies[client]);
+    }
+    assert_int_equal(TOTAL(rig, connections_total), CLIENTS);
+    assert_int_equal(TOTAL(rig, connections), CLIENTS);
+}
+
 static void tls_scene(struct peers *peers)
 {
     shake_hands(peers);
@@ -258,6 +321,9 @@ int main(void)
         TEST(an_idle_connection_is_not_pending),
         TEST(a_half_closed_request_stays_pending),
         TEST(a_request_after_a_huge_download_is_followed),
+        TEST(a_long_reply_with_no_push_is_followed_to_its_end),
+        TEST(a_datagram_is_pending_until_its_reply),
+        TEST(each_client_of_a_one_way_udp_service_has_one_flow),
         TEST(tickets_and_acknowledgements_in_tls_are_no_requests),
         TEST(forged_segments_neither_end_nor_move_a_flow),
         TEST(a_reset_that_the_server_challenges_is_undone),

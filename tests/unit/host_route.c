@@ -2,6 +2,7 @@
 #include <net/if.h>
 #include <poll.h>
 
+#include "host/exceptions.h"
 #include "host/route.h"
 #include "host/watch.h"
 #include "host_lab.h"
@@ -127,11 +128,53 @@ static void changes_are_noticed(void **state)
     close(watch);
 }
 
+static bool is_excepted(const char *text)
+{
+    struct address address = lab_address(text);
+    struct prefix *prefixes;
+    size_t count;
+    bool found = false;
+
+    assert_true(host_route_exceptions(address.family, &prefixes, &count));
+    for (size_t i = 0; i < count; i++)
+        found |= prefix_contains(&prefixes[i], &address);
+    free(prefixes);
+    return found;
+}
+
+static void all_but_a_single_default_gateway_is_an_exception(void **state)
+{
+    lab_enter(state);
+    lab_run(
+        "set -e; ip route add default via 192.0.2.2; ip route add default via 2001:db8::2;"
+        "ip route add 10.0.0.0/8 via 192.0.2.3 table 9; ip -6 rule add to 3fff:1::/32 prohibit");
+    assert_true(is_excepted("192.0.2.9") && is_excepted("10.1.2.3") && is_excepted("3fff:1::1"));
+    assert_false(is_excepted("198.51.100.1") || is_excepted("3fff:2::1"));
+    lab_run("set -e; ip route append default via 2001:db8::3;"
+            "ip route replace default nexthop via 192.0.2.2 nexthop via 192.0.2.3");
+    assert_true(is_excepted("198.51.100.1") && is_excepted("3fff:2::1"));
+}
+
+static void too_many_routes_are_not_listed(void **state)
+{
+    struct prefix *prefixes;
+    size_t count;
+
+    lab_enter(state);
+    lab_run("seq 0 19999 | awk '{print \"route add blackhole 10.0.\" int($1 / 256) \".\" $1 % 256}'"
+            " | ip -batch -");
+    assert_false(host_route_exceptions(AF_INET, &prefixes, &count));
+    assert_in_range(count, 0, HOST_MOST_ROUTES);
+    free(prefixes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         lab_test(addresses_are_listed),
         lab_test(routes_are_looked_up),
+        lab_test(all_but_a_single_default_gateway_is_an_exception),
+        lab_test(too_many_routes_are_not_listed),
         lab_test(the_named_sysctl_turns_forwarding_on),
         lab_test(changes_are_noticed),
     };

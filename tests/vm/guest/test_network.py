@@ -13,7 +13,7 @@ from tests.system.routed import (
     start,
     wait_checked,
 )
-from tools.lab import Nginx
+from tools.lab import Nginx, program, run
 from tools.lab.topologies import addresses, join
 
 SIZE = 30_000
@@ -49,6 +49,12 @@ def test_the_kernels_tunnel_devices_take_either_family_inside_either(lab):
     exchange(open_sessions(site.client, 1))
     assert received()["unwrap6"] > 2 * SIZE
     assert lab.checksum_errors() == 0
+
+
+def test_every_byte_is_right_on_vlans_and_bonds():
+    run("modprobe", "-a", "8021q", "bonding")
+    done = run(program("test_packet_devices"))
+    assert "SKIPPED" not in done.stdout + done.stderr
 
 
 def behind_vlan(lab, trunk, name, vlan, segment, number):

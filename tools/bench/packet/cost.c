@@ -209,6 +209,7 @@ struct cost measure_cost(const struct scenario *scenario, const struct measure_o
         pthread_create(&rival.thread, NULL, run_rival, &rival);
     }
     for (unsigned round = 0; round < options->rounds; round++) {
+        rig_wait(rig, 0); /* the daemon runs beside real traffic too */
         time_round(&own, round);
         if (katran.program >= 0)
             time_round(&peer, round);

@@ -36,14 +36,16 @@ struct scenario_name scenario_name(const struct scenario *scenario)
     FILE *out = fmemopen(name.text, sizeof(name.text), "w");
 
     fprintf(out, "%s v%d%s %s, %u flow%s", config_mode_name(scenario->mode), scenario->v6 ? 6 : 4,
-            scenario->udp ? " UDP" : "", traffics[scenario->traffic], scenario->flows,
-            scenario->flows == 1 ? "" : "s");
+            scenario->udp ? " UDP" : "",
+            scenario->udp && scenario->traffic == TRAFFIC_SYN ? "new flow"
+                                                              : traffics[scenario->traffic],
+            scenario->flows, scenario->flows == 1 ? "" : "s");
     if (scenario->policy != POLICY_PENDING)
         fprintf(out, ", %s", config_policy_name(scenario->policy));
     if (scenario->services)
         fprintf(out, ", %u services", scenario->services);
     if (scenario->dies)
-        fprintf(out, ", %u dies", scenario->dies);
+        fprintf(out, ", %u die%s", scenario->dies, scenario->dies == 1 ? "" : "s");
     fputs(scenario->two_cpus ? ", 2 CPUs" : "", out);
     fclose(out);
     return name;
@@ -98,7 +100,7 @@ char *scenario_config(const struct scenario *scenario)
 struct segment scenario_from_client(const struct scenario *scenario, uint8_t flags, size_t payload)
 {
     return (struct segment){
-        .from = frame_endpoint(scenario->v6 ? "[2001:db8:100::]:40000" : "100.64.0.0:40000"),
+        .from = frame_endpoint(scenario->v6 ? "[3fff:100::]:40000" : "100.64.0.0:40000"),
         .to = scenario_service(scenario, 0),
         .protocol = scenario->udp ? IPPROTO_UDP : IPPROTO_TCP,
         .flags = flags,
@@ -150,10 +152,17 @@ void scenario_script_traffic(const struct scenario *scenario, struct feeder *fee
         if (replies && scenario->traffic == TRAFFIC_TWO_WAY)
             feeder_add(feeder, reply, true, MESSAGE, 0);
         break;
+    case TRAFFIC_DOWNLOAD:
+        if (replies)
+            feeder_add(feeder, reply, true, MESSAGE, 0)->answers_at = 0;
+        else
+            feeder_add(feeder, segment, false, 0, MESSAGE);
+        break;
     case TRAFFIC_REQUESTS:
         feeder_add(feeder, scenario_from_client(scenario, ACK | PSH, MESSAGE), false, MESSAGE,
                    MESSAGE);
         reply.ack += MESSAGE;
+        reply.flags |= PSH;
         if (replies)
             feeder_add(feeder, reply, true, MESSAGE, MESSAGE);
         break;

@@ -4,12 +4,13 @@
 #include "dielb/terms.h"
 #include "feeder.h"
 
-#define TRAFFICS(X)                                                             \
-    X(TRAFFIC_BULK, "established")  /* the client acknowledges a download */    \
-    X(TRAFFIC_TWO_WAY, "both ways") /* and the download itself */               \
-    X(TRAFFIC_REQUESTS, "requests") /* every packet changes the flow's state */ \
-    X(TRAFFIC_SYN, "SYN")                                                       \
-    X(TRAFFIC_FLOOD, "SYN flood")                                               \
+#define TRAFFICS(X)                                                                    \
+    X(TRAFFIC_BULK, "established")  /* the client acknowledges a download */           \
+    X(TRAFFIC_TWO_WAY, "both ways") /* and the download itself */                      \
+    X(TRAFFIC_DOWNLOAD, "replies")  /* the download alone, which takes a single die */ \
+    X(TRAFFIC_REQUESTS, "requests") /* every packet changes the flow's state */        \
+    X(TRAFFIC_SYN, "SYN")                                                              \
+    X(TRAFFIC_FLOOD, "SYN flood")                                                      \
     X(TRAFFIC_FOREIGN, "foreign")
 
 enum traffic {

@@ -94,7 +94,7 @@ static void write_config(const char *yaml)
 {
     FILE *file = create(CONFIG_PATH);
 
-    fprintf(file, "%s\ninterfaces: [front, back]\n", yaml);
+    fprintf(file, "%s\n%s\n", yaml, strstr(yaml, "interfaces:") ? "" : "interfaces: [front, back]");
     fclose(file);
 }
 

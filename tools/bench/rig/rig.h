@@ -38,7 +38,7 @@ struct endpoint rig_target(unsigned target, int family, uint16_t port);
 void rig_enter(void);
 /* Runs a shell command there, which must succeed. */
 void rig_command(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* `yaml` is the config, less its interfaces. Any failure ends the process. */
+/* `yaml` is the config; its interfaces default to both. Any failure ends the process. */
 struct rig *rig_open(const char *yaml);
 void rig_reload(struct rig *rig, const char *yaml);
 void rig_close(struct rig *rig);
