@@ -243,7 +243,7 @@ GLOBAL int follow_flow(struct packet *p)
 {
     if (!p)
         return LEAVE;
-    if (flow_take(p, flow_find(p)))
+    if (flow_seek(p))
         return GO_ON;
     const struct frontend *frontend = frontend_of(p);
     if (!(p->key >> FLOW_KEY_ENDPOINT_SHIFT) || !(p->entry & INDEX_IS_FRONTEND) ||
@@ -257,8 +257,8 @@ GLOBAL int resolve_request(struct xdp_md *context, struct packet *p)
 {
     if (!p)
         return LEAVE;
-    int slot = flow_find(p);
-    struct flow *flow = flow_take(p, slot);
+    struct flow *flow = flow_seek(p);
+    bool has_siblings = p->slot != SLOT_NONE;
     __u64 twin = 0;
 
     if (flow) {
@@ -270,9 +270,9 @@ GLOBAL int resolve_request(struct xdp_md *context, struct packet *p)
     }
     p->state = 0;
     if (!(p->entry & INDEX_IS_FRONTEND))
-        return admit_bystander(p, slot != SLOT_NONE);
+        return admit_bystander(p, has_siblings);
     int outcome = screen_stranger(context, p);
-    return outcome == GO_ON ? admit_stranger(p, slot != SLOT_NONE, twin) : outcome;
+    return outcome == GO_ON ? admit_stranger(p, has_siblings, twin) : outcome;
 }
 
 /*
@@ -307,5 +307,5 @@ GLOBAL int resolve_reply(struct xdp_md *context, struct packet *p)
 {
     if (!p)
         return LEAVE;
-    return flow_take(p, flow_find(p)) ? track(p, false) : adopt_reply(context, p);
+    return flow_seek(p) ? track(p, false) : adopt_reply(context, p);
 }

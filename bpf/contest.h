@@ -48,8 +48,7 @@ INLINE __u64 score_of(__u64 pending, __u64 connections, __u64 cost, bool by_pend
                : (connections + 1) * cost - 1;
 }
 
-/* Takes no heed of the die's cap. Unless its numbers are ordinary ones, it sets the sign or the low
- * half of `odd`. */
+/* Takes no heed of the die's cap. Unusual numbers set the sign or the low half of `odd`. */
 INLINE __u64 score_quickly(__u32 die, const struct contest *contest, __u64 *odd)
 {
     const struct die_load *load = SLOT(loads, die);

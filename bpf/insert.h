@@ -101,9 +101,18 @@ INLINE __u64 free_way(const union bucket *bucket)
     return masked((second & ~third) | third << 1 | -way_holds(bucket, 3, 0, ~0ULL), BUCKET_WAYS);
 }
 
+INLINE __s64 way_of(const struct packet *p, struct parts *bucket)
+{
+    return find_parts(bucket, p->slot, p->v6) ? (__s64)((__u32)p->slot % BUCKET_WAYS) : -1;
+}
+
 /* Takes a slot, and leaves `bucket` at the one that holds it. Gives its way, or -1. */
 INLINE __s64 take_slot(struct packet *p, struct parts *bucket)
 {
+    p->slot =
+        porch_is(PORCH_OPEN) ? claim_in_bucket(p->key, porch_slot(p->hash, false)) : SLOT_NONE;
+    if (p->slot >= 0)
+        return way_of(p, bucket);
     __u64 way = free_way(bucket->flows);
 
     if (likely(!__sync_val_compare_and_swap(&bucket->flows->flows[way].key, 0, p->key))) {
@@ -114,10 +123,8 @@ INLINE __s64 take_slot(struct packet *p, struct parts *bucket)
     if (find_parts(bucket, home_slot(p->hash, false) + BUCKET_WAYS, p->v6))
         fetch_other_parts(*bucket, p->v6);
     p->slot = flow_claim(p->key, p->hash, p->now);
-    if (p->slot < 0 || !find_parts(bucket, p->slot, p->v6))
-        return -1;
     p->state |= spill_bit(p->slot, p->hash);
-    return (__u32)p->slot % BUCKET_WAYS;
+    return p->slot < 0 ? -1 : way_of(p, bucket);
 }
 
 /* Records a flow with the packet's key and state. */

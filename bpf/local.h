@@ -2,7 +2,9 @@
 #pragma once
 
 #include "admit.h"
+#include "peek.h"
 #include "probe.h"
+#include "stream.h"
 
 /* Gives the listener that the packet's flow belongs to, or 0. */
 GLOBAL int find_listener(struct packet *p)
@@ -166,7 +168,7 @@ INLINE void watch_reply(struct __sk_buff *skb, struct packet *p, bool v6)
     if (!parse_segment(FRAME(skb), p))
         return;
     fetch_notes(p);
-    struct flow *flow = flow_at_home(p, &p->destination, v6, false) ?: flow_take(p, flow_find(p));
+    struct flow *flow = flow_at_home(p, &p->destination, v6, false) ?: flow_seek(p);
     struct flow_notes *notes = notes_at(p->slot);
     struct own own;
 

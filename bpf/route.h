@@ -65,7 +65,7 @@ INLINE struct route *route_at(struct route_place place, const struct xdp_md *con
 {
     struct route *route = route_in(place.table, place.offset);
 
-    if (likely(route->stamp != (place.stamp | ROUTE_RETURNS)) ||
+    if (likely(route->stamp == place.stamp) || route->stamp != (place.stamp | ROUTE_RETURNS) ||
         route->ifindex == context->ingress_ifindex)
         return route;
     return route_in(place.table,

@@ -2,22 +2,26 @@
  * Most packets have plain headers, and a flow near its home bucket or none at all. For them the
  * same stages run inline, with fixed offsets. Any other packet takes the long way, in ingress.h.
  *
- * With many flows, the time goes to waiting for the bucket. A CPU works on past that wait only
- * while few instructions depend on it, so what needs no flow is done first.
+ * With many flows, the time goes to waiting for the bucket. A CPU works on meanwhile, but only so
+ * far, so a bare packet does as little after that as it can.
  */
 #pragma once
 
 #include "admit.h"
 #include "forward.h"
+#include "peek.h"
+#include "stream.h"
 
-/* These stand where a verdict would. */
+/* These stand where a verdict would. The last three never leave the program. */
 #define TAKE(way) (-(int)(way))
-#define TAKE_LONG_WAY_TRACKED TAKE(WAY_COUNT)
-#define FORWARD (TAKE_LONG_WAY_TRACKED - 1)
-#define NO_FLOW (FORWARD - 1)
-#define NOT_BARE (NO_FLOW - 1)
+enum {
+    TAKE_LONG_WAY_TRACKED = TAKE(WAY_COUNT),
+    FORWARD = TAKE_LONG_WAY_TRACKED - 1,
+    NO_FLOW = FORWARD - 1,
+    NOT_BARE = NO_FLOW - 1,
+};
 
-/* Clients are too many for their routes to stay known, so for a reply this is no rare case. */
+/* Clients that can't share a route are too many for theirs to stay known, so this is not rare. */
 INLINE bool learns_route(struct xdp_md *context, const struct leg *leg, const struct packet *p)
 {
     struct route_query query = route_query_for(p, leg->stamp, 0);
@@ -88,6 +92,7 @@ INLINE int shortcut_plain_step(struct arrival *at, struct packet *p)
     parse_contents(at->frame, p);
     bool taken;
 
+    /* Two calls, so that each is compiled for its own case. */
     if (p->from_server || !misses_replies(p->state))
         taken = take_plain_step(p, flow, notes, at->own, at->named, false);
     else
@@ -116,7 +121,7 @@ INLINE int shortcut_open(struct arrival *at, struct packet *p)
     if (unlikely(!find_home(&home, p)))
         return TAKE(WAY_LONG);
     if (likely(!at->own.state->flooded))
-        fetch_other_parts(home, p->v6);
+        fetch_for_new_flow(p, home);
     struct service service = service_of(p);
 
     OPAQUE(service.plan);

@@ -31,7 +31,7 @@
 #define FLOW_CLIENT_FIN (1ULL << 20)
 #define FLOW_SERVER_FIN (1ULL << 21)
 #define FLOW_CLIENT_RESET (1ULL << 22)
-#define FLOW_QUIET (1ULL << 23)  /* expires unless a packet comes: see sweep.h */
+#define FLOW_QUIET (1ULL << 23)  /* expires unless a packet comes: see upkeep.h */
 #define FLOW_TWIN (1ULL << 24)   /* another slot has this key; sequence numbers tell them apart */
 #define FLOW_MOVING (1ULL << 25) /* frozen while it is copied to another table */
 #define FLOW_SMALL_REPLY (1ULL << 26) /* a count of 0 to 4 */
@@ -68,6 +68,11 @@ enum {
     /* A flow lies in its home bucket or, when that was full, in one of the next seven. */
     WINDOW_BUCKETS = 8,
     WINDOW_SLOTS = BUCKET_WAYS * WINDOW_BUCKETS,
+    /*
+     * Or it lies in the porch: a few more buckets, each shared by this many homes. While flows are
+     * few they lie close together there, and so stay in a CPU's cache.
+     */
+    HOMES_PER_PORCH = 20,
     /* Bytes that count spilled flows by a hash of the client. At 0, a search ends at home. */
     SPILL_COUNTERS = 1 << 20,
 };
@@ -88,10 +93,20 @@ union bucket {
 
 _Static_assert(sizeof(union bucket) == 64, "one cache line");
 
-/* The last home bucket has a whole window too. */
-DIELB_INLINE __u32 table_buckets(__u32 home_buckets)
+/* The last home bucket has a whole window too, and the porch follows that. */
+DIELB_INLINE __u32 porch_start(__u32 home_buckets)
 {
     return home_buckets + WINDOW_BUCKETS - 1;
+}
+
+DIELB_INLINE __u32 porch_buckets(__u32 home_buckets)
+{
+    return home_buckets / HOMES_PER_PORCH + 1;
+}
+
+DIELB_INLINE __u32 table_buckets(__u32 home_buckets)
+{
+    return porch_start(home_buckets) + porch_buckets(home_buckets);
 }
 
 DIELB_INLINE __u32 flow_die(__u64 state)

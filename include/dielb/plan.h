@@ -10,14 +10,14 @@
 struct settings {
     __u64 seed, mark;             /* secret, and the same for as long as the state lives */
     __u32 buckets, other_buckets; /* home buckets; the other table exists only during a resize */
-    __u32 accounts;               /* that `counters` has rows for */
+    __u32 porch_start, porch_buckets, table_buckets; /* as flow.h has them, worked out once */
+    __u32 accounts;                                  /* that `counters` has rows for */
     __u32 hz, brief_epoch;
     __u32 flood_rate;
     __u32 sweep_buckets, sweep_interval_us;
     __u8 empties_other;
     __u8 vlans, unwraps;
     __u8 one_way; /* some service is in direct or tunnel mode */
-    __u8 padding[4];
 };
 
 enum {

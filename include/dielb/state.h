@@ -90,13 +90,22 @@ struct totals {
     __u64 drops[32], events[32];
 };
 
+/* With many flows a look in the porch only costs time, so the sweeper then empties it. */
+enum porch_use {
+    PORCH_OPEN,
+    PORCH_CLOSING,
+    PORCH_EMPTY
+};
+
 /* The first line is read by packets, and seldom written. The sweeper writes the second. */
 struct sweep_status {
     __u64 route_period; /* grows by NEXT_ROUTE_PERIOD, and every CPU then learns its routes again */
     __u64 trace_until_ns;
-    __u64 padding[6];
+    __u32 porch_use;
+    __u32 padding[11];
     __u32 jiffies_offset; /* jiffies less the monotonic clock in jiffies */
     __u32 cursor;
+    __u32 porch_cursor, porch_left;       /* of the pass under way over the porch */
     __u32 move_cursor, move_left;         /* of the pass under way over the other table */
     __u32 emptied_buckets;                /* the other table's size, once a pass found it empty */
     __u32 credits_returned, routes_ended; /* jiffies */

@@ -123,7 +123,8 @@ bool readings_walk_flows(const struct dataplane *dataplane, uint64_t *cursor, ui
 
     for (; buckets && *cursor < end; buckets--, ++*cursor) {
         const struct mapping *table = *cursor < middle ? first : second;
-        size_t bucket = *cursor < middle ? *cursor : *cursor - middle;
+        /* Backwards, so that a flow that moves out of the porch is not missed. */
+        size_t bucket = (*cursor < middle ? middle : end) - 1 - *cursor;
 
         for (int way = 0; way < BUCKET_WAYS; way++) {
             struct reading_flow flow;

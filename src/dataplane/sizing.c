@@ -21,12 +21,16 @@ static uint32_t with_headroom(uint32_t count, uint32_t step)
 /* 2.5 slots a flow, which is 120 bytes. */
 uint32_t sizing_table_entries(uint32_t max_flows)
 {
-    return table_buckets((uint64_t)max_flows * 5 / 2 / BUCKET_WAYS) * PART_COUNT;
+    uint64_t buckets = (uint64_t)max_flows * 5 / 2 / BUCKET_WAYS;
+
+    return table_buckets(buckets * HOMES_PER_PORCH / (HOMES_PER_PORCH + 1)) * PART_COUNT;
 }
 
 uint32_t sizing_home_buckets(const struct mapping *table)
 {
-    return table->entries ? table->entries / PART_COUNT - table_buckets(0) : 0;
+    uint32_t buckets = table->entries ? table->entries / PART_COUNT - table_buckets(0) : 0;
+
+    return buckets - buckets / (HOMES_PER_PORCH + 1);
 }
 
 static bool uses_vlans(const struct dataplane_needs *needs)
@@ -52,6 +56,9 @@ struct settings sizing_settings(const struct dataplane *dataplane, bool empties_
         .mark = identity->mark,
         .buckets = buckets,
         .other_buckets = other_buckets,
+        .porch_start = porch_start(buckets),
+        .porch_buckets = porch_buckets(buckets),
+        .table_buckets = table_buckets(buckets),
         .accounts = counters_accounts(&change->maps[SHARED_COUNTERS]),
         .hz = dataplane->hz,
         .brief_epoch = dataplane_jiffies_in(dataplane, BRIEF_EPOCH_MS),

@@ -18,7 +18,8 @@ enum {
     FLOOD_WARM_UP = 6 * SCENARIO_MAX_FLOWS,
     RIVAL_PACKETS = 15000000, /* many, since the kernel sleeps before and after each run */
     OPENING_BATCH = 100000,
-    SETTLING_MS = 400,  /* enough for a SYN to stop counting, too little for a request */
+    SETTLING_MS = 400, /* enough for a SYN to stop counting, too little for a request */
+    SURVEY_MS = 1200,
     WARM_UP_PASSES = 2, /* the second is the first to acknowledge an answer */
 };
 
@@ -98,7 +99,7 @@ static void prepare(struct subject *subject, uint32_t first)
         feeder_run(feeder, WARM_UP_PASSES * scenario->flows * feeder->script->step_count);
 }
 
-static void time_round(struct subject *subject, unsigned round)
+static void time_round(struct rig *rig, struct subject *subject, unsigned round)
 {
     const struct scenario *scenario = subject->scenario;
     uint32_t packets = scenario->traffic == TRAFFIC_SYN ? ROUND_SYNS : ROUND_PACKETS;
@@ -108,6 +109,8 @@ static void time_round(struct subject *subject, unsigned round)
     if (subject->katran && scenario->traffic == TRAFFIC_SYN)
         katran_end_flood(subject->katran);
     double baseline = feeder_baseline(&subject->feeder, packets);
+
+    rig_wait(rig, 0); /* the daemon runs beside real traffic too */
     struct feeding feeding = feeder_run(&subject->feeder, packets);
 
     if (passes ? feeding.verdict != XDP_PASS : feeding.verdict < XDP_TX)
@@ -185,6 +188,15 @@ static struct rig *open_rig(const struct scenario *scenario)
     return rig;
 }
 
+/* Until the porch is at rest, and the daemon has surveyed the routes that replies take. */
+static void settle(struct rig *rig, const struct scenario *scenario)
+{
+    for (int i = 0; i < 50 && rig_sweeper(rig)->porch_use == PORCH_CLOSING; i++)
+        rig_wait(rig, 100);
+    if (scenario->mode == MODE_NAT && scenario->flows > 1)
+        rig_wait(rig, SURVEY_MS);
+}
+
 struct cost measure_cost(const struct scenario *scenario, const struct measure_options *options)
 {
     measure_pin(0);
@@ -196,23 +208,23 @@ struct cost measure_cost(const struct scenario *scenario, const struct measure_o
     struct subject peer = {.scenario = scenario, .katran = &katran};
     struct rival rival = {.subject.scenario = scenario};
 
+    prepare(&own, 0);
     if (options->katran && !scenario->two_cpus)
         katran = katran_open(options->katran, scenario);
     if (katran.program >= 0) {
         peer.feeder = feeder_open(katran.program, false, front);
         prepare(&peer, 0);
     }
-    prepare(&own, 0);
     if (scenario->two_cpus) {
         rival.subject.feeder = feeder_open(rig->xdp, true, front);
         prepare(&rival.subject, SCENARIO_MAX_FLOWS);
         pthread_create(&rival.thread, NULL, run_rival, &rival);
     }
+    settle(rig, scenario);
     for (unsigned round = 0; round < options->rounds; round++) {
-        rig_wait(rig, 0); /* the daemon runs beside real traffic too */
-        time_round(&own, round);
+        time_round(rig, &own, round);
         if (katran.program >= 0)
-            time_round(&peer, round);
+            time_round(rig, &peer, round);
     }
     __atomic_store_n(&rival.stop, true, __ATOMIC_RELAXED);
     if (scenario->two_cpus)

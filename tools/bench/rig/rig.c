@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "dataplane/internal.h"
 
 /* /run is a private, empty file system. */
 #define CONFIG_PATH "/run/rig.yaml"
@@ -189,6 +190,11 @@ const struct snapshot *rig_look(struct rig *rig)
     if (balancer_snapshot(&rig->balancer, NULL, &rig->snapshot, &error) < 0)
         errx(EXIT_FAILURE, "%s", error.text);
     return &rig->snapshot;
+}
+
+volatile struct sweep_status *rig_sweeper(const struct rig *rig)
+{
+    return dataplane_memory(rig->balancer.model.dataplane, SHARED_SWEEP_STATUS);
 }
 
 int rig_run(int program, int ifindex, struct frame *frame, unsigned repeat)

@@ -46,6 +46,7 @@ void rig_close(struct rig *rig);
 void rig_wait(struct rig *rig, unsigned ms);
 /* Valid until the next call. */
 const struct snapshot *rig_look(struct rig *rig);
+volatile struct sweep_status *rig_sweeper(const struct rig *rig);
 
 /* Addresses the frame to the box, runs the XDP program on it, and gives the verdict. */
 int rig_send(const struct rig *rig, enum side side, struct frame *frame);
