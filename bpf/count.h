@@ -130,6 +130,7 @@ INLINE int drop_frame(const struct packet *p, enum drop reason)
 
 INLINE void count_fallback(const struct packet *p, enum fallback reason)
 {
+    _Static_assert(FALLBACK_COUNT <= 8, "the mask below must reach every reason");
     void *counts = own_counters();
 
     if (counts)

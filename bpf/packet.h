@@ -14,7 +14,6 @@ enum {
     TCP_FIN = 0x01,
     TCP_SYN = 0x02,
     TCP_RST = 0x04,
-    TCP_PSH = 0x08,
     TCP_ACK = 0x10,
     TCP_SIZE_OFFSET = 12,
     TCP_FLAGS_OFFSET = 13,

@@ -22,8 +22,8 @@ INLINE void flow_begin(struct flow *flow, __u64 state, __u32 epoch, void *counts
 }
 
 /*
- * For a change within a phase. `epoch` is the whole of the one that `next` names, if that is new.
- * A CPU that is not busy has no `credits`.
+ * Keeps the pending count; count_new_phase keeps the other. `epoch` is the whole of the one that
+ * `next` names, if that is new. A CPU that is not busy has no `credits`.
  */
 INLINE bool flow_swap(struct flow *flow, __u64 old, __u64 next, __u32 epoch,
                       struct credits *credits)
@@ -39,7 +39,7 @@ INLINE bool flow_swap(struct flow *flow, __u64 old, __u64 next, __u32 epoch,
     return true;
 }
 
-/* Must follow a swap that changed the phase. Ending a flow takes no `counts`. */
+/* Must follow any swap that may have changed the phase. Ending a flow takes no `counts`. */
 INLINE void count_new_phase(__u64 old, __u64 next, void *counts)
 {
     if (flow_is_counted(old) == flow_is_counted(next))

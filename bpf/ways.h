@@ -1,6 +1,6 @@
 /*
- * Sorts packets among the shortcuts. Those that open or close a flow, but for SYNs, have a program
- * of their own, so that the first one stays short.
+ * Sorts packets among the shortcuts. Those that open or close a flow, but for its first, have a
+ * program of their own, since the first one is near the most that a jump can span.
  */
 #pragma once
 

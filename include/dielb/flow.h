@@ -33,7 +33,7 @@
 #define FLOW_CLIENT_RESET (1ULL << 22)
 #define FLOW_QUIET (1ULL << 23)  /* expires unless a packet comes: see upkeep.h */
 #define FLOW_TWIN (1ULL << 24)   /* another slot has this key; sequence numbers tell them apart */
-#define FLOW_MOVING (1ULL << 25) /* frozen while it is copied to another table */
+#define FLOW_MOVING (1ULL << 25) /* frozen while it is copied to another slot */
 #define FLOW_SMALL_REPLY (1ULL << 26) /* a count of 0 to 4 */
 #define FLOW_SMALL_REPLIES_SPENT (4ULL << 26)
 
